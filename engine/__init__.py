@@ -1,0 +1,1 @@
+"""A study in, an assessment and its DICOM objects out."""

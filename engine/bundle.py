@@ -1,0 +1,181 @@
+"""A model bundle: a folder of safetensors weights and a JSON card."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from engine.errors import InputError
+from engine.version import VERSION
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+CARD_FILE = "card.json"
+
+
+class Kind(StrEnum):
+    TEXTURE = "texture"
+    MRI = "mri"
+
+
+class Standing(StrEnum):
+    DEMO = "demo"  # trained on phantoms, for good
+    TRAINED = "trained"
+    VALIDATED = "validated"
+
+
+class ScoreName(StrEnum):
+    TEXTURE = "texture"
+    COMBINED = "combined"  # texture with age, clips and density
+    DIAGNOSTIC = "diagnostic"
+    ONE_YEAR = "one_year"
+
+
+class Record(BaseModel):
+    """A part of a card."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Thresholds(Record):
+    """A score's distribution in a consecutive or weighted cohort."""
+
+    quantiles: tuple[float, ...]  # at 0, 1, ... 100%
+
+    def at(self, percentile: int) -> float:
+        return self.quantiles[percentile]
+
+    def percentile_of(self, score: float) -> float:
+        return float(np.interp(score, self.quantiles, np.arange(101)))
+
+
+class Calibration(Record):
+    """From a score to the absolute risk of cancer within the horizon."""
+
+    horizon_years: float
+    scores: tuple[float, ...]
+    risks: tuple[float, ...]
+
+    def risk_of(self, score: float) -> float:
+        return float(np.interp(score, self.scores, self.risks))
+
+
+class CohortSummary(Record):
+    """Who a bundle was trained on."""
+
+    phantom: bool
+    women: int
+    cancers: int
+    description: str = ""
+
+
+class Evaluation(Record):
+    """One attempt at local validation."""
+
+    on: date
+    score: ScoreName
+    women: int
+    cancers: int
+    auc: float
+    auc_interval: tuple[float, float]
+    validated_for: tuple[str, ...]  # device models or MRI protocols; none when the attempt failed
+    verdict: str
+
+
+class Card(Record):
+    format_version: Literal[1] = 1
+    kind: Kind
+    name: str
+    made_by: str = VERSION
+    geometry: dict[str, Any]  # these three have a shape for each kind, checked by that kind's model
+    statistics: dict[str, Any] = {}
+    recipe: dict[str, Any] = {}
+    thresholds: dict[ScoreName, Thresholds] = {}
+    calibrations: dict[ScoreName, Calibration] = {}
+    cohort: CohortSummary
+    evaluations: tuple[Evaluation, ...] = ()
+    standing: Standing
+    checksums: dict[str, str] = {}  # SHA-256 of each weights file
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelUse:
+    """The method and standing of a model's number, for one device or protocol."""
+
+    name: str
+    version: str  # names the weights
+    standing: Standing  # VALIDATED only where a validation covers this device or protocol
+    validation: Evaluation | None
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    card: Card
+
+    @classmethod
+    def open(cls, folder: Path | str) -> "Bundle":
+        path = Path(folder) / CARD_FILE
+        try:
+            return cls(Path(folder), Card.model_validate_json(path.read_bytes()))
+        except (OSError, ValidationError) as error:
+            raise InputError(f"{folder} is not a model bundle that this version can open: {error}") from error
+
+    @classmethod
+    def create(cls, folder: Path, card: Card, weights: Mapping[str, Mapping[str, "Tensor"]]) -> "Bundle":
+        """Write one safetensors file for each name in `weights`, then the card."""
+        from safetensors.torch import save
+
+        folder.mkdir(parents=True, exist_ok=True)
+        checksums = {}
+        for name, tensors in weights.items():
+            content = save({key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()})
+            (folder / f"{name}.safetensors").write_bytes(content)
+            checksums[name] = hashlib.sha256(content).hexdigest()
+        return cls(folder, card).amended(checksums=checksums)
+
+    def amended(self, **changes: Any) -> "Bundle":
+        """Store the card with these fields changed."""
+        card = Card.model_validate(dict(self.card) | changes)
+        draft = self.folder / f"{CARD_FILE}.new"
+        draft.write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        draft.replace(self.folder / CARD_FILE)
+        return Bundle(self.folder, card)
+
+    def weights(self, name: str) -> dict[str, "Tensor"]:
+        from safetensors.torch import load
+
+        path = self.folder / f"{name}.safetensors"
+        content = path.read_bytes() if path.is_file() else b""
+        if hashlib.sha256(content).hexdigest() != self.card.checksums.get(name):
+            raise InputError(f"{path} is missing or does not match its checksum in the card.")
+        return load(content)
+
+    @property
+    def version(self) -> str:
+        """A short name for the weights."""
+        return hashlib.sha256(repr(sorted(self.card.checksums.items())).encode()).hexdigest()[:12]
+
+    @property
+    def digest(self) -> str:
+        """Changes with anything in the bundle."""
+        return hashlib.sha256(self.card.model_dump_json().encode()).hexdigest()
+
+    def use_for(self, sources: set[str]) -> ModelUse:
+        """The standing for an exam from these device models or MRI protocols."""
+        passed = [attempt for attempt in self.card.evaluations if sources <= set(attempt.validated_for)]
+        validation = passed[-1] if passed and sources and self.card.standing is Standing.VALIDATED else None
+        unproven = Standing.DEMO if self.card.cohort.phantom else Standing.TRAINED
+        return ModelUse(
+            name=self.card.name,
+            version=self.version,
+            standing=Standing.VALIDATED if validation else unproven,
+            validation=validation,
+        )

@@ -1,0 +1,1 @@
+"""Mammograms: views, breast mask, density and texture."""

@@ -1,0 +1,1 @@
+"""The cross-vendor texture ensemble of Lauritzen et al."""

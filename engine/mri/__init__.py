@@ -1,0 +1,1 @@
+"""Breast MRI: phases, kinetics, regions of concern and one-year risk."""

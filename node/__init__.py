@@ -1,0 +1,1 @@
+"""Everything that listens, stores, queues, sends or shows."""

@@ -1,0 +1,1 @@
+"""A cohort in, a model bundle or an evaluation out."""

@@ -1,0 +1,1 @@
+"""Does a score work on this cohort?"""
