@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from engine.errors import InputError
 from engine.version import VERSION
@@ -67,6 +67,14 @@ class Calibration(Record):
         return float(np.interp(score, self.scores, self.risks))
 
 
+class Membership(Record):
+    """The hash buckets that the training women's IDs fall in, shared with countless other IDs."""
+
+    key: str  # drawn for each bundle, so that two cards cannot be compared
+    buckets: PositiveInt
+    filled: str  # a bit for each bucket, compressed, in base 64
+
+
 class CohortSummary(Record):
     """Who a bundle was trained on."""
 
@@ -74,6 +82,7 @@ class CohortSummary(Record):
     women: int
     cancers: int
     description: str = ""
+    membership: Membership | None = None  # without it the bundle cannot be validated
 
 
 class Evaluation(Record):

@@ -1,0 +1,114 @@
+"""The area under the ROC curve, with DeLong's interval and tests (Biometrics 1988;44:837) in O(n log n).
+
+A higher score points to cancer. Where a woman gives several rows, pass `women`: the variance is then
+Obuchowski's for clustered data (Biometrics 1997;53:567), which is DeLong's when each has one row.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri, stdtr
+
+Z_95 = float(ndtri(0.975))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auc:
+    value: float
+    variance: float
+    interval: tuple[float, float]  # 95%
+    cases: int
+    controls: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """The first AUC less the second."""
+
+    value: float
+    interval: tuple[float, float]  # 95%
+    statistic: float
+    p: float  # two-sided
+
+
+def auc(scores: ArrayLike, is_case: ArrayLike) -> float:
+    """The chance that a case outscores a control, a tie counting half. Raises ValueError without both."""
+    placements, cases = _placements(scores, is_case)
+    return float(placements[cases].mean())
+
+
+def delong(scores: ArrayLike, is_case: ArrayLike, women: ArrayLike | None = None) -> Auc:
+    """The AUC with its interval. Raises ValueError without two cases and two controls."""
+    placements, cases = _placements(scores, is_case)
+    value, variance = _mean_and_variance(placements, cases, women)
+    margin = Z_95 * variance**0.5
+    return Auc(
+        value=value,
+        variance=variance,
+        interval=(max(value - margin, 0.0), min(value + margin, 1.0)),
+        cases=int(cases.sum()),
+        controls=int((~cases).sum()),
+    )
+
+
+def paired_test(
+    first: ArrayLike, second: ArrayLike, is_case: ArrayLike, women: ArrayLike | None = None
+) -> Difference:
+    """Compare two scores of the same rows."""
+    placements, cases = _placements(first, is_case)
+    others, _ = _placements(second, is_case)
+    return _difference(*_mean_and_variance(placements - others, cases, women))
+
+
+def unpaired_test(first: Auc, second: Auc) -> Difference:
+    """Compare the AUCs of two independent samples, with Welch's degrees of freedom."""
+    variance = first.variance + second.variance
+    spread = sum(one.variance**2 / (one.cases + one.controls - 1) for one in (first, second))
+    return _difference(first.value - second.value, variance, variance**2 / spread if spread else None)
+
+
+def _placements(scores: ArrayLike, is_case: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """For a case, the share of controls below it; for a control, the share of cases above it."""
+    values, cases = np.asarray(scores, dtype=float), np.asarray(is_case, dtype=bool)
+    if values.ndim != 1 or values.shape != cases.shape or not np.isfinite(values).all():
+        raise ValueError("An AUC needs one finite score for each outcome.")
+    if cases.all() or not cases.any():
+        raise ValueError("An AUC needs both cases and controls.")
+    distinct, level = np.unique(values, return_inverse=True)
+    case_share, control_share = (
+        np.bincount(level[rows], minlength=len(distinct)) / rows.sum() for rows in (cases, ~cases)
+    )
+    controls_below = np.cumsum(control_share) - control_share / 2
+    cases_above = np.cumsum(case_share[::-1])[::-1] - case_share / 2
+    return np.where(cases, controls_below[level], cases_above[level]).clip(0, 1), cases
+
+
+def _mean_and_variance(
+    placements: np.ndarray, cases: np.ndarray, women: ArrayLike | None
+) -> tuple[float, float]:
+    woman = np.arange(len(cases)) if women is None else np.unique(women, return_inverse=True)[1]
+    count = woman.max() + 1
+    mean = placements[cases].mean()
+    variance, deviations = 0.0, []
+    for rows in (cases, ~cases):
+        present = np.count_nonzero(np.bincount(woman[rows]))
+        if present < 2:
+            raise ValueError("An AUC's interval needs at least two cases and two controls.")
+        deviation = np.bincount(woman[rows], placements[rows] - mean, count) / rows.sum()
+        variance += present / (present - 1) * (deviation @ deviation)
+        deviations.append(deviation)
+    variance += 2 * count / (count - 1) * (deviations[0] @ deviations[1])
+    return float(mean), max(float(variance), 0.0)
+
+
+def _difference(value: float, variance: float, degrees_of_freedom: float | None = None) -> Difference:
+    error = variance**0.5
+    statistic = value / max(error, 1e-12)  # a score against itself has no variance, and p = 1
+    tail = ndtr(-abs(statistic)) if degrees_of_freedom is None else stdtr(degrees_of_freedom, -abs(statistic))
+    return Difference(
+        value=value,
+        interval=(value - Z_95 * error, value + Z_95 * error),
+        statistic=statistic,
+        p=float(2 * tail),
+    )
