@@ -1,10 +1,20 @@
 """The site's table of what images cannot tell: history, earlier cancer, clips, BI-RADS, ethnicity."""
 
+from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
 
+from engine import cells
 from engine.terms import Category, Side
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from engine.tables import Column, Problem
 
 
 class Race(StrEnum):
@@ -41,6 +51,114 @@ class ClinicalRow(BaseModel):
     menarche_age_years: float | None = None
     has_given_birth: bool | None = None
     first_birth_age_years: float | None = None
+    unreadable: bool = False  # she has a row, but it is faulty: it may hold a reason to give no risk
 
     def birads(self, side: Side) -> int | None:
         return self.birads_left if side is Side.LEFT else self.birads_right
+
+
+RACE = cells.choice(
+    {race.value: race for race in Race}
+    | {"caucasian": Race.WHITE, "non-hispanic white": Race.WHITE, "non-hispanic black": Race.BLACK}
+    | {"african american": Race.BLACK, "black or african american": Race.BLACK}
+    | {"american indian or alaska native": Race.NATIVE_AMERICAN}
+)
+BIRADS = cells.choice({str(grade): grade for grade in range(7)} | {"4a": 4, "4b": 4, "4c": 4}, "Int64")
+SIDE = cells.choice({spelling: side for side in Side for spelling in (side.value, side.letter)})
+CATEGORY = cells.choice(
+    {category.value: category for category in Category} | dict(zip("1234", Category, strict=True))
+)
+_OF_ONE_EXAM = ("density_category", "birads_left", "birads_right")
+
+
+def clinical_columns() -> dict[str, "Column"]:
+    """The table's columns. Cohort tables spell theirs the same way."""
+    from engine.tables import Column
+
+    yes_no = ("hispanic", "born_in_us", "known_cancer", "implant", "clips", "has_given_birth")
+    return {
+        "patient_id": Column(cells.IDENTIFIER, required=True, aliases=("patient", "mrn")),
+        "accession_number": Column(cells.IDENTIFIER, aliases=("accession",)),
+        "exam_date": Column(cells.DATE, aliases=("study_date",)),
+        "race": Column(RACE),
+        "density_category": Column(CATEGORY, aliases=("density",)),
+        "birads": Column(BIRADS),
+        "birads_left": Column(BIRADS),
+        "birads_right": Column(BIRADS),
+        "earlier_cancer": Column(cells.YES_NO, aliases=("previous_cancer", "prior_cancer")),
+        "relatives_with_cancer": Column(cells.number(0, 20, whole=True), aliases=("relatives",)),
+        "biopsies": Column(cells.number(0, 50, whole=True)),
+        "atypical_hyperplasia": Column(cells.YES_NO, aliases=("hyperplasia",)),
+        "menarche_age_years": Column(cells.number(5, 30), aliases=("menarche_age", "menarche")),
+        "first_birth_age_years": Column(cells.number(9, 65), aliases=("first_birth_age", "first_birth")),
+    } | dict.fromkeys(yes_no, Column(cells.YES_NO))
+
+
+@dataclass(frozen=True, eq=False)
+class ClinicalTable:
+    """Rows are matched by patient ID and accession number. A row with no accession number is her history."""
+
+    rows: "pd.DataFrame"  # good and bad alike, sorted and indexed by patient ID
+    problems: tuple["Problem", ...]
+
+    @classmethod
+    def read(cls, path: Path) -> "ClinicalTable":
+        import pandas as pd
+
+        from engine.tables import Problem, read_table
+
+        table = read_table(path, clinical_columns())
+        rows = pd.concat([table.rows.assign(unreadable=False), table.bad_rows.assign(unreadable=True)])
+        for side in Side:
+            rows[f"birads_{side}"] = rows[f"birads_{side}"].fillna(rows["birads"])
+        rows = rows.drop_duplicates()
+        problems = list(table.problems)
+        for message, faulty in _contradictions(rows).items():
+            lines = rows.index[faulty.fillna(False)]
+            problems += [Problem(line, message) for line in lines]
+            rows.loc[lines, "unreadable"] = True
+        by_patient = rows.dropna(subset="patient_id").set_index("patient_id").sort_index()
+        return cls(by_patient, tuple(sorted(problems)))
+
+    def row_for(
+        self, patient_id: str, accession_number: str, exam_date: date | None = None
+    ) -> ClinicalRow | None:
+        """Her row for this exam, with its gaps filled from her history; None when the table lacks her."""
+        found = self.rows.loc[patient_id:patient_id]  # type: ignore[misc]
+        hers = [_known(row) for row in found.astype(object).where(found.notna(), None).to_dict("records")]
+        if not hers:
+            return None
+        history = [row for row in hers if not row.keys() & {"accession_number", "exam_date"}]
+        this_exam = [row for row in hers if _is_of_exam(row, accession_number, exam_date)]
+        if any(row["unreadable"] for row in history + this_exam):
+            return ClinicalRow(unreadable=True)
+        known = {key: value for row in history for key, value in row.items() if key not in _OF_ONE_EXAM}
+        # A cancer on record stays on record, unless this exam's own row says that it came later.
+        if any(row.get("earlier_cancer") or row.get("known_cancer") for row in hers if row not in this_exam):
+            known["earlier_cancer"] = True
+        for row in this_exam:
+            known |= row
+        return ClinicalRow(**{key: value for key, value in known.items() if key in ClinicalRow.model_fields})
+
+
+def _known(row: dict) -> dict:
+    return {key: value for key, value in row.items() if value is not None}
+
+
+def _is_of_exam(row: dict, accession_number: str, exam_date: date | None) -> bool:
+    if "accession_number" in row:
+        return row["accession_number"] == accession_number
+    return row["exam_date"].date() == exam_date if "exam_date" in row else not accession_number
+
+
+def _contradictions(rows: "pd.DataFrame") -> dict[str, "pd.Series"]:
+    exams = rows.assign(exam_date=rows["exam_date"].where(rows["accession_number"].isna()))
+    first_birth = rows["first_birth_age_years"]
+    return {
+        "another row says something else of the same woman and exam": exams.duplicated(
+            ["patient_id", "accession_number", "exam_date"], keep=False
+        ),
+        "it gives atypical hyperplasia but no biopsy": rows["atypical_hyperplasia"] & (rows["biopsies"] == 0),
+        "it gives an age at first birth but no birth": ~rows["has_given_birth"] & first_birth.notna(),
+        "the first birth comes before menarche": first_birth < rows["menarche_age_years"],
+    }
