@@ -80,7 +80,7 @@ class Checkpoint:
             return json.loads(file.metadata()["notes"])
 
     def restore(self, **parts: nn.Module | Optimizer) -> dict[str, Any] | None:
-        """Load these parts and give the notes; None, with the parts untouched, when nothing has been saved."""
+        """Load these parts and give the notes. None, with the parts untouched, when nothing was saved."""
         if not self.path.is_file():
             return None
         stored: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)

@@ -1,0 +1,103 @@
+"""Finding the DICOM study of each row of a table. Only paths and a few identifiers are kept in memory."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydicom import Dataset
+
+from engine.errors import InputError
+from engine.study import Instance, Study, day, read_studies, text, walk
+from training.progress import track
+
+
+@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
+class StoredStudy:
+    """Where a study lies, and whose it is by its headers."""
+
+    uid: str
+    patient_id: str
+    birth_date: date | None
+    accession_number: str
+    date: date | None
+    paths: list[str] = field(default_factory=list)
+
+    def read(self) -> Study:
+        return read_studies(self.paths)[0]
+
+
+def index_studies(folder: Path, wanted: Callable[[Dataset], bool] = lambda _: True) -> list[StoredStudy]:
+    """The studies under a folder, each with its wanted files. Files that are not DICOM are passed over."""
+    studies: dict[str, StoredStudy] = {}
+    for path in track(walk([folder]), "Reading headers"):
+        try:
+            header = Instance.read(path).header
+        except OSError as error:
+            if error.errno:  # the disk's fault; pydicom's complaints of a damaged file have no number
+                raise InputError(f"{path} cannot be read: {error.strerror}") from error
+            continue
+        except Exception:  # what pydicom raises depends on the damage
+            continue
+        if (uid := text(header, "StudyInstanceUID")) and wanted(header):
+            if uid not in studies:
+                studies[uid] = StoredStudy(
+                    uid=uid,
+                    patient_id=text(header, "PatientID"),
+                    birth_date=day(header, "PatientBirthDate"),
+                    accession_number=text(header, "AccessionNumber"),
+                    date=day(header, "StudyDate"),
+                )
+            studies[uid].paths.append(str(path))
+    return list(studies.values())
+
+
+def match_studies(rows: pd.DataFrame, studies: Sequence[StoredStudy]) -> pd.DataFrame:
+    """For each row, its `study` (a `StoredStudy`), or else why it is `unmatched`. Rows may share a study.
+
+    A row is matched by the first that it has of `study_uid`, `accession_number`, and `patient_id` with
+    `exam_date`. The table may use pseudonyms; but where most IDs are the headers', all of them must be.
+    """
+    by_key = defaultdict(list)
+    for study in studies:
+        by_key["uid", study.uid].append(study)
+        by_key["accession", _unpadded(study.accession_number)].append(study)
+        by_key[_unpadded(study.patient_id), study.date].append(study)
+
+    named = rows.reindex(columns=["patient_id", "study_uid", "accession_number", "exam_date"])
+    candidates = [by_key.get(_key(*row), []) for row in named.itertuples(index=False, name=None)]
+    hers = list(map(_of_woman, candidates, named["patient_id"]))
+    shares_ids = 2 * sum(map(bool, hers)) > sum(map(bool, candidates))
+    matches = [
+        _choose(found, own if own or shares_ids else found)
+        for found, own in zip(candidates, hers, strict=True)
+    ]
+    return pd.DataFrame(matches, index=rows.index, columns=["study", "unmatched"], dtype=object)
+
+
+def _key(patient_id: str, study_uid: Any, accession_number: Any, exam_date: Any) -> tuple[str, object]:
+    if pd.notna(study_uid):
+        return "uid", study_uid
+    if pd.notna(accession_number):
+        return "accession", _unpadded(accession_number)
+    return _unpadded(patient_id), exam_date.date() if pd.notna(exam_date) else pd.NaT
+
+
+def _of_woman(studies: Iterable[StoredStudy], patient_id: str) -> list[StoredStudy]:
+    return [study for study in studies if _unpadded(study.patient_id) == _unpadded(patient_id)]
+
+
+def _choose(found: list[StoredStudy], hers: list[StoredStudy]) -> tuple[StoredStudy | None, str | None]:
+    if len(hers) == 1:
+        return hers[0], None
+    if hers:
+        return None, "several studies in the folder fit"
+    return None, "the study is another patient's" if found else "no study in the folder"
+
+
+def _unpadded(identifier: str) -> str:
+    """Spreadsheets drop leading zeros."""
+    return identifier.lstrip("0") or identifier
