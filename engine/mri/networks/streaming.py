@@ -1,0 +1,172 @@
+"""The U-Net over a whole breast: the logits of its patches, for a small part of their arithmetic.
+
+Pooling in depth with stride 1 and dilations 1, 2 and 4 gives every slice in one pass. Slices stream
+through the levels, so each is computed once, and memory does not grow with their number.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from engine.mri.networks.unet import MARGIN, PATCH_OUTPUT, PERIOD, UNet, centre, cut, output_length
+
+# The CPU compiles kernels for each new shape, so slices share a few sizes of box.
+_BOX_STEP = 4 * PERIOD
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Conv:
+    weight: Tensor
+    bias: Tensor | None = None
+
+    def __call__(self, image: Tensor) -> Tensor:
+        return F.conv2d(image, self.weight, self.bias)
+
+
+@dataclass(frozen=True)
+class _Ascent:
+    """A decoder level, with upsampling and joining folded into its first convolution."""
+
+    from_below: Tensor  # the weights of a transposed convolution
+    from_skip: _Conv
+    second: _Conv
+
+    @classmethod
+    def of(cls, block: nn.Module) -> "_Ascent":
+        (weight, bias), second = _folded(block)
+        width, side = weight.shape[0], weight.shape[-1]
+        below, skip = weight[:, :, 0].split([2 * width, width], dim=1)
+        tent = weight.new_tensor([0.5, 1.0, 0.5])
+        flipped = below.transpose(0, 1).flip(2, 3).reshape(-1, 1, side, side)
+        spread = F.conv2d(flipped, tent.outer(tent)[None, None], padding=2)
+        from_below = _channels_last(spread.view(2 * width, width, side + 2, side + 2))
+        return cls(from_below, _Conv(_channels_last(skip), bias), _flat(*second))
+
+    def __call__(self, below: Tensor, skip: Tensor) -> Tensor:
+        side = self.from_skip.weight.shape[-1]
+        joined = F.conv_transpose2d(below, self.from_below, stride=2, padding=side)
+        joined += self.from_skip(centre(skip, [2 * length - 1 for length in below.shape[2:]]))
+        return self.second(joined.relu_()).relu_()
+
+
+class StreamingUNet:
+    """A trained U-Net as 2D convolutions in channels-last layout, with batch norm folded in."""
+
+    @torch.no_grad()
+    def __init__(self, unet: UNet) -> None:
+        first, (weight, self._top_bias) = _folded(unet.encoder[0])
+        self._stem = _flat(*first)
+        # Each slice's share in the slices before it, at it and after it, from one wide convolution.
+        self._shares = _Conv(_channels_last(weight.movedim(2, 0).flatten(0, 1)))
+        self._descents = [[_flat(*layer) for layer in _folded(block)] for block in unet.encoder[1:]]
+        self._ascents = [_Ascent.of(block) for block in unet.decoder]
+        self._head = (unet.to_logit.weight.flatten(1) @ unet.to_features.weight.flatten(1))[0]
+        self._head_bias = unet.to_logit(unet.to_features(weight.new_zeros(1, len(weight), 1, 1, 1))).flatten()
+
+    @torch.inference_mode()
+    def logits(self, channels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """For channels (3, slices, rows, columns) with zeros around them. Minus infinity outside the mask."""
+        result = np.full(mask.shape, -np.inf, np.float32)
+        occupied = np.flatnonzero(mask.any(axis=(1, 2)))
+        if not occupied.size:
+            return result
+        corner, size = _box(mask.any(axis=0))
+        mask_part = cut(mask, (0, *corner), (len(mask), *size))
+        indices = range(occupied[0], occupied[-1] + 1)
+        # TF32, the default of CUDA convolutions, would move logits by about 1e-3.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            slices = self._slices(channels, indices, corner, size)
+            for index, levels in zip(indices, self._encode(slices), strict=True):
+                if index in occupied:
+                    inner, inner_size = _box(mask_part[index], _BOX_STEP)
+                    plane = self._decode(levels, inner, np.minimum(inner_size, size - inner))
+                    placed = cut(plane.cpu().numpy(), -(corner + inner), mask.shape[1:])
+                    np.copyto(result[index], placed, where=mask[index])
+        return result
+
+    def _slices(
+        self, channels: np.ndarray, indices: range, corner: np.ndarray, size: np.ndarray
+    ) -> Iterator[Tensor]:
+        for index in range(indices.start - MARGIN[0], indices.stop + MARGIN[0]):
+            plane = cut(channels, (index, *(corner - MARGIN[1:])), (1, *(size + 2 * MARGIN[1])))
+            yield torch.from_numpy(plane).to(self._head).transpose(0, 1)
+
+    def _encode(self, slices: Iterable[Tensor]) -> Iterator[tuple[Tensor, ...]]:
+        """For each output slice, the four levels at that slice."""
+        stems = (self._stem(_channels_last(torch.cat(three, dim=1))).relu_() for three in _threes(slices))
+        shares = (self._shares(stem).chunk(3, dim=1) for stem in stems)
+        bias = self._top_bias.view(-1, 1, 1)
+        top = ((a[0] + b[1]).add_(c[2]).add_(bias).relu_() for a, b, c in _threes(shares))
+        stream: Iterator[tuple[Tensor, ...]] = ((image,) for image in top)
+        for level, convolutions in enumerate(self._descents):
+            stream = _descend(stream, convolutions, dilation=2**level)
+        return stream
+
+    def _decode(self, levels: Sequence[Tensor], corner: np.ndarray, size: np.ndarray) -> Tensor:
+        """The logits of a box within the encoded one."""
+        spare = np.subtract(levels[0].shape[2:], size) - 2 * (MARGIN[1] - 2)
+        parts = []
+        for depth, image in enumerate(levels):
+            (row, column), (rows, columns) = corner >> depth, np.subtract(image.shape[2:], spare >> depth)
+            parts.append(image[:, :, row : row + rows, column : column + columns])
+        below = parts.pop()
+        for ascent in self._ascents:
+            below = ascent(below, parts.pop())
+        return below[0].movedim(0, -1) @ self._head + self._head_bias
+
+
+def _descend(
+    stream: Iterable[tuple[Tensor, ...]], convolutions: Sequence[_Conv], dilation: int
+) -> Iterator[tuple[Tensor, ...]]:
+    """Add the next level to each slice's levels."""
+    width = convolutions[0].weight.shape[1]
+    # On the CPU a depthwise convolution pools five times as fast as avg_pool2d.
+    mean = convolutions[0].weight.new_full((width, 1, 3, 3), 1 / 27)
+    pooled = ((levels, F.conv2d(levels[-1], mean, stride=2, groups=width)) for levels in stream)
+    for (_, before), (levels, at), (_, after) in _threes(pooled, dilation):
+        image = (before + at).add_(after)
+        for convolution in convolutions:
+            image = convolution(image).relu_()
+        yield (*levels, image)
+
+
+def _threes(items: Iterable[T], dilation: int = 1) -> Iterator[tuple[T, T, T]]:
+    recent: deque[T] = deque(maxlen=2 * dilation + 1)
+    for item in items:
+        recent.append(item)
+        if len(recent) == recent.maxlen:
+            yield recent[0], recent[dilation], recent[-1]
+
+
+def _box(mask: np.ndarray, step: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The corner and size of an output that covers this 2D mask, in phase with the network's period."""
+    spans = np.array([np.flatnonzero(mask.any(axis=axis))[[0, -1]] for axis in (1, 0)])
+    corner = spans[:, 0] // PERIOD * PERIOD
+    lengths = spans[:, 1] + 1 - corner
+    return corner, np.array([output_length(length + (PATCH_OUTPUT - length) % step) for length in lengths])
+
+
+def _folded(block: Any) -> list[tuple[Tensor, Tensor]]:
+    """The weights and bias of a block's two convolutions, each with its batch norm."""
+    return [
+        fuse_conv_bn_weights(conv.weight, None, bn.running_mean, bn.running_var, bn.eps, bn.weight, bn.bias)
+        for conv, bn in (block[0:2], block[3:5])
+    ]
+
+
+def _flat(weight: Tensor, bias: Tensor) -> _Conv:
+    """A 3D convolution as a 2D one over slices joined along the channels."""
+    return _Conv(_channels_last(weight.transpose(1, 2).flatten(1, 2)), bias)
+
+
+def _channels_last(tensor: Tensor) -> Tensor:
+    return tensor.contiguous(memory_format=torch.channels_last)
