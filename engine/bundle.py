@@ -1,7 +1,8 @@
 """A model bundle: a folder of safetensors weights and a JSON card."""
 
 import hashlib
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from engine.errors import InputError
 from engine.version import VERSION
@@ -47,13 +48,15 @@ class Record(BaseModel):
 class Thresholds(Record):
     """A score's distribution in a consecutive or weighted cohort."""
 
-    quantiles: tuple[float, ...]  # at 0, 1, ... 100%
+    quantiles: tuple[float, ...] = Field(min_length=101, max_length=101)  # at 0, 1, ... 100%
 
     def at(self, percentile: int) -> float:
         return self.quantiles[percentile]
 
     def percentile_of(self, score: float) -> float:
-        return float(np.interp(score, self.quantiles, np.arange(101)))
+        """A score that many women share gets the middle of their percentiles."""
+        tied = np.flatnonzero(np.equal(self.quantiles, score))
+        return float(tied.mean() if tied.size else np.interp(score, self.quantiles, np.arange(101)))
 
 
 class Calibration(Record):
@@ -85,17 +88,27 @@ class CohortSummary(Record):
     membership: Membership | None = None  # without it the bundle cannot be validated
 
 
+class Scales(Record):
+    """What turns scores into percentiles and risks."""
+
+    thresholds: dict[ScoreName, Thresholds] = {}
+    calibrations: dict[ScoreName, Calibration] = {}
+
+
 class Evaluation(Record):
-    """One attempt at local validation."""
+    """One attempt at local validation. A source is a device model or an MRI protocol."""
 
     on: date
     score: ScoreName
     women: int
     cancers: int
-    auc: float
-    auc_interval: tuple[float, float]
-    validated_for: tuple[str, ...]  # device models or MRI protocols; none when the attempt failed
+    auc: float | None  # None when too few women were left to give one; never when it validates
+    auc_interval: tuple[float, float] | None
+    validated_for: tuple[str, ...]  # sources; none when the attempt failed
+    withdrawn_for: tuple[str, ...] = ()  # sources on which it showed that the score does not work
     verdict: str
+    bases: dict[str, str] = {}  # each source's `Card.basis` when its exams were scored
+    scales: Scales | None = None  # from a consecutive or weighted cohort
 
 
 class Card(Record):
@@ -104,14 +117,53 @@ class Card(Record):
     name: str
     made_by: str = VERSION
     geometry: dict[str, Any]  # these three have a shape for each kind, checked by that kind's model
-    statistics: dict[str, Any] = {}
+    statistics: dict[str, Any] = {}  # what belongs to one device is under "devices", by its name
     recipe: dict[str, Any] = {}
-    thresholds: dict[ScoreName, Thresholds] = {}
+    thresholds: dict[ScoreName, Thresholds] = {}  # these two are from training: see `Bundle.scales_for`
     calibrations: dict[ScoreName, Calibration] = {}
     cohort: CohortSummary
     evaluations: tuple[Evaluation, ...] = ()
     standing: Standing
     checksums: dict[str, str] = {}  # SHA-256 of each weights file
+
+    def basis(self, sources: Iterable[str]) -> str:
+        """Names all that shapes the scores of these sources. A validation holds only while it is the same."""
+        shared = dict(self.statistics)
+        devices = shared.pop("devices", {})
+        own = [devices.get(source) for source in sorted(sources)]
+        described = json.dumps([self.checksums, self.geometry, shared, own], sort_keys=True, default=str)
+        return hashlib.sha256(described.encode()).hexdigest()[:12]
+
+    def validations(self, source: str) -> list[Evaluation]:
+        """The attempts that validate a source today, oldest first."""
+        passed: list[Evaluation] = []
+        for attempt in self._attempts_on(source):
+            if source in attempt.withdrawn_for:
+                passed.clear()
+            elif source in attempt.validated_for and not self.cohort.phantom:
+                passed.append(attempt)
+        return passed
+
+    @property
+    def validated_for(self) -> list[str]:
+        named = {source for attempt in self.evaluations for source in attempt.validated_for}
+        return sorted(filter(self.validations, named))
+
+    @property
+    def earned_standing(self) -> Standing:
+        if self.cohort.phantom:
+            return Standing.DEMO
+        return Standing.VALIDATED if self.validated_for else Standing.TRAINED
+
+    def scales(self, source: str) -> Scales | None:
+        """The latest local scales. A validated source takes them only from an attempt that validated it."""
+        measured = [attempt for attempt in self._attempts_on(source) if source in attempt.bases]
+        attempts = self.validations(source) or measured
+        return next((attempt.scales for attempt in reversed(attempts) if attempt.scales), None)
+
+    def _attempts_on(self, source: str) -> list[Evaluation]:
+        basis = self.basis([source])
+        return [attempt for attempt in self.evaluations if attempt.bases.get(source, basis) == basis]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +174,8 @@ class ModelUse:
     version: str  # names the weights
     standing: Standing  # VALIDATED only where a validation covers this device or protocol
     validation: Evaluation | None
+    sources: tuple[str, ...] = ()  # the exam's device models or MRI protocols
+    basis: str = ""  # `Card.basis` of those
 
 
 @dataclass(frozen=True)
@@ -151,8 +205,9 @@ class Bundle:
         return cls(folder, card).amended(checksums=checksums)
 
     def amended(self, **changes: Any) -> "Bundle":
-        """Store the card with these fields changed."""
+        """Store the card with these fields changed, and the standing that it then has."""
         card = Card.model_validate(dict(self.card) | changes)
+        card = card.model_copy(update={"standing": card.earned_standing})
         draft = self.folder / f"{CARD_FILE}.new"
         draft.write_text(card.model_dump_json(indent=1), encoding="utf-8")
         draft.replace(self.folder / CARD_FILE)
@@ -179,12 +234,23 @@ class Bundle:
 
     def use_for(self, sources: set[str]) -> ModelUse:
         """The standing for an exam from these device models or MRI protocols."""
-        passed = [attempt for attempt in self.card.evaluations if sources <= set(attempt.validated_for)]
-        validation = passed[-1] if passed and sources and self.card.standing is Standing.VALIDATED else None
+        passed = [self.card.validations(source) for source in sorted(sources)]
+        validation = passed[0][-1] if passed and all(passed) else None
         unproven = Standing.DEMO if self.card.cohort.phantom else Standing.TRAINED
         return ModelUse(
             name=self.card.name,
             version=self.version,
             standing=Standing.VALIDATED if validation else unproven,
             validation=validation,
+            sources=tuple(sorted(sources)),
+            basis=self.card.basis(sources),
+        )
+
+    def scales_for(self, sources: set[str]) -> Scales:
+        """The thresholds and calibrations for an exam from these sources: local ones before training's."""
+        found = [self.card.scales(source) for source in sources]
+        local = found[0] if found and found[0] and found.count(found[0]) == len(found) else Scales()
+        return Scales(
+            thresholds=self.card.thresholds | local.thresholds,
+            calibrations=self.card.calibrations | local.calibrations,
         )
