@@ -1,22 +1,27 @@
 """DICOM files gathered into studies. Only headers are read here."""
 
-from collections import defaultdict
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pydicom
-from pydicom import Dataset
+from pydicom import Dataset, FileDataset
 from pydicom.errors import InvalidDicomError
+from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
+from pydicom.uid import MediaStorageDirectoryStorage
 
 from engine.errors import InputError
 from engine.version import NAME
 
 PHANTOM_MANUFACTURER = f"{NAME} phantom"
+_STUDY_UID = Tag("StudyInstanceUID")
+_OLDEST_AGE_YEARS = 110
 _YEARS_PER_UNIT = {"Y": 1.0, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 
 
@@ -61,7 +66,13 @@ class Instance:
 
     @classmethod
     def read(cls, path: Path) -> "Instance":
-        return cls(path, pydicom.dcmread(path, stop_before_pixels=True))
+        """A file that breaks off in its header keeps what names it, and is refused if it is decoded."""
+        with path.open("rb") as file:
+            try:
+                return cls(path, pydicom.dcmread(file, stop_before_pixels=True))
+            except Exception:  # what pydicom raises depends on the damage
+                file.seek(0)
+                return cls(path, _read_to_study_uid(file))
 
     @cached_property
     def uid(self) -> str:
@@ -122,17 +133,41 @@ class Study:
         return text(self.header, "Manufacturer") == PHANTOM_MANUFACTURER
 
 
-def read_studies(paths: Iterable[Path | str]) -> list[Study]:
-    """Every study in these files and folders. Files that are not DICOM are passed over."""
-    found: dict[str, dict[str, Instance]] = defaultdict(dict)
+@dataclass(frozen=True)
+class Index:
+    """Which files belong to which study. It holds no headers, so it stays small for a whole archive."""
+
+    studies: dict[str, list[Path]]
+    damaged: list[Path]  # DICOM files whose header ends before it names a study
+
+
+def index_studies(paths: Iterable[Path | str]) -> Index:
+    """Files that are not DICOM, and DICOMDIRs, are passed over."""
+    index = Index({}, [])
     for path in walk(paths):
-        try:
-            instance = Instance.read(path)
-        except InvalidDicomError:
-            continue
-        if study_uid := text(instance.header, "StudyInstanceUID"):
-            found[study_uid][instance.uid] = instance
-    return [Study(uid, tuple(instances.values())) for uid, instances in found.items()]
+        with path.open("rb") as file:
+            try:
+                header = _read_to_study_uid(file)
+            except InvalidDicomError:
+                continue
+            except Exception:  # what pydicom raises depends on the damage
+                index.damaged.append(path)
+                continue
+        if study_uid := text(header, "StudyInstanceUID"):
+            index.studies.setdefault(study_uid, []).append(path)
+        elif text(header.file_meta, "MediaStorageSOPClassUID") != MediaStorageDirectoryStorage:
+            index.damaged.append(path)
+    return index
+
+
+def read_study(uid: str, files: Iterable[Path]) -> Study:
+    """Of two files with one SOP instance UID, the later one counts."""
+    return Study(uid, tuple({instance.uid: instance for instance in map(Instance.read, files)}.values()))
+
+
+def read_studies(paths: Iterable[Path | str]) -> list[Study]:
+    """Every study in these files and folders."""
+    return [read_study(uid, files) for uid, files in index_studies(paths).studies.items()]
 
 
 def walk(paths: Iterable[Path | str]) -> Iterator[Path]:
@@ -146,11 +181,17 @@ def walk(paths: Iterable[Path | str]) -> Iterator[Path]:
             raise InputError(f"{path} does not exist.")
 
 
+def _read_to_study_uid(file: BinaryIO) -> FileDataset:
+    return read_partial(file, lambda tag, *_: tag > _STUDY_UID)
+
+
 def _age_years(header: Dataset) -> int | None:
+    """By birth date or PatientAge; None when they disagree. A placeholder such as 1900 is ignored."""
+    ages = []
     born, seen = day(header, "PatientBirthDate"), day(header, "StudyDate")
-    if born and seen and born < seen:
-        return seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
-    age = text(header, "PatientAge").upper()
-    if age[:-1].isdecimal() and age[-1] in _YEARS_PER_UNIT:
-        return int(int(age[:-1]) * _YEARS_PER_UNIT[age[-1]])
-    return None
+    if born and seen:
+        ages.append(seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day)))
+    if stated := re.fullmatch(r"(\d{1,3}) ?([YMWD]?)", text(header, "PatientAge").upper()):
+        ages.append(int(int(stated[1]) * _YEARS_PER_UNIT[stated[2] or "Y"]))
+    ages = [age for age in ages if 0 < age < _OLDEST_AGE_YEARS]
+    return ages[0] if ages and max(ages) - min(ages) <= 1 else None
