@@ -35,6 +35,8 @@ class BreastScores:
     group: RiskGroup | None
     follow_up: FollowUp | None
     note: str | None  # the condition on the score, or why there is no score or interval
+    top_regions: tuple[Region, ...] = ()  # the five squares that fed the classifiers; not for reports
+    images_only_score: float | None = None  # the one-year score with all demographics unknown
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
