@@ -25,6 +25,7 @@ class ShadowScore:
     """A model's score as the ledger keeps it for later validation, whether or not it was reported."""
 
     bundle_version: str
+    basis: str  # changes with the weights, and with these sources' statistics
     name: ScoreName
     value: float
     side: Side | None = None  # None: the whole woman
@@ -83,6 +84,7 @@ class Assessment:
     reason: str | None = None
     reason_code: Reason | None = None
     research: bool = False
+    phantom: bool = False
     percent_density: float | None = None
     density_category: Category | None = None  # the radiologist's when given, or else our estimate
     relative_risk: float | None = None
@@ -126,6 +128,7 @@ def summarise(findings: "Findings") -> Assessment:
         reason=_at(refusal, "message"),
         reason_code=_at(refusal, "reason"),
         research=findings.research,
+        phantom=findings.study.is_phantom,
         percent_density=_at(mammogram, "percent_density"),
         density_category=_at(risk, "category"),
         relative_risk=_at(risk, "relative", "value"),

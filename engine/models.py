@@ -53,7 +53,8 @@ class Models:
     ) -> Scored[Scores]:
         shown, notes, shadow = None, [], []
         for bundle in (bundle for bundle in self.bundles if bundle.card.kind is kind):
-            may_show = self._options.research or bundle.use_for(sources).standing is Standing.VALIDATED
+            use = bundle.use_for(sources)
+            may_show = self._options.research or use.standing is Standing.VALIDATED
             if not may_show and bundle.card.standing is Standing.VALIDATED:
                 notes.append(f"No {_TITLES[kind]}: the model is not validated for this equipment.")
             try:
@@ -64,11 +65,12 @@ class Models:
             shown = shown or (scores if may_show else None)
             shadow += [
                 ShadowScore(
-                    bundle_version=bundle.version,
+                    bundle_version=use.version,
+                    basis=use.basis,
+                    sources=use.sources,
                     name=name,
                     side=side,
                     value=value,
-                    sources=(*sorted(sources),),
                 )
                 for name, side, value in values(scores)
                 if value is not None

@@ -1,0 +1,157 @@
+"""Files and folders in, one assessment for each study out, with no node."""
+
+import hashlib
+import multiprocessing
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.assessment import Assessment
+from engine.bundle import Bundle
+from engine.clinical import ClinicalTable
+from engine.errors import InputError
+from engine.options import Options
+from engine.study import Instance, Study, index_studies, read_study
+
+if TYPE_CHECKING:
+    from engine.pipeline import Assessor
+
+PathLike = Path | str
+
+
+def assess(
+    paths: PathLike | Iterable[PathLike],
+    models: Iterable[PathLike] = (),
+    *,
+    research: bool = False,
+    options: Options | None = None,
+    clinical: PathLike | None = None,
+    prior: PathLike | None = None,
+    out: PathLike | None = None,
+) -> list[Assessment]:
+    """Assess every study in these files and folders, as `breastrisk assess` does.
+
+    `models` are bundle folders, `clinical` is the site's table and `prior` holds earlier MRIs. With `out`,
+    each study's DICOM results go into a folder of their own there.
+    """
+    options = options or Options()
+    options = options.model_copy(update={"research": research or options.research})
+    batch = Batch.plan(
+        [paths] if isinstance(paths, PathLike) else paths, models, options, clinical, prior, out
+    )
+    for problem in batch.problems:
+        warnings.warn(problem, stacklevel=2)
+    return [batch.assess(uid) for uid in batch.studies]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Batch:
+    studies: Mapping[str, list[Path]]
+    priors: Mapping[str, list[Path]]
+    bundles: tuple[Bundle, ...]
+    options: Options
+    clinical: ClinicalTable | None
+    out: Path | None
+    problems: tuple[str, ...]  # damaged files and faulty rows, which do not stop the rest
+
+    @classmethod
+    def plan(
+        cls,
+        paths: Iterable[PathLike],
+        models: Iterable[PathLike],
+        options: Options,
+        clinical: PathLike | None,
+        prior: PathLike | None,
+        out: PathLike | None,
+    ) -> "Batch":
+        bundles = tuple(map(Bundle.open, models))
+        table = ClinicalTable.read(Path(clinical)) if clinical else None
+        index, priors = index_studies(paths), index_studies([prior] if prior else [])
+        problems = [f"{path} is damaged: it names no study." for path in index.damaged + priors.damaged]
+        if not index.studies:
+            raise InputError(" ".join(["No DICOM study was found.", *problems[:3]]))
+        if prior and not priors.studies:
+            raise InputError(f"No DICOM study was found in {prior}.")
+        problems += [f"{clinical}, {problem}." for problem in (table.problems if table else ())]
+        return cls(
+            studies=index.studies,
+            priors=priors.studies,
+            bundles=bundles,
+            options=options,
+            clinical=table,
+            out=Path(out) if out else None,
+            problems=tuple(problems),
+        )
+
+    def assess(self, uid: str) -> Assessment:
+        study = read_study(uid, self.studies[uid])
+        row = self.clinical and self.clinical.row_for(study.patient.id, study.accession_number, study.date)
+        out = self.out and self.out / _folder_name(uid)
+        return self._assessor.assess(study, clinical=row, prior=self._prior_of(study), out=out)
+
+    def run(self, processes: int) -> Iterator[tuple[str, Assessment | Exception]]:
+        """Each study's answer, in order. One study's failure does not stop the others."""
+        if processes == 1:
+            yield from ((uid, self._attempt(uid)) for uid in self.studies)
+            return
+        threads = max(1, usable_cores() // processes)
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(processes, context, _enter_process, (self, threads)) as pool:
+            yield from zip(self.studies, pool.map(_attempt_in_process, self.studies), strict=True)
+
+    def _attempt(self, uid: str) -> Assessment | Exception:
+        try:
+            return self.assess(uid)
+        except InputError:
+            raise
+        except Exception as error:
+            return RuntimeError(f"{type(error).__name__}: {error}")
+
+    @cached_property
+    def _assessor(self) -> "Assessor":
+        from engine.pipeline import Assessor
+
+        return Assessor(self.bundles, self.options)
+
+    @cached_property
+    def _prior_covers(self) -> list[Study]:
+        """One header of each prior: enough to tell whose it is and when it was taken."""
+        return [Study(uid, (Instance.read(files[0]),)) for uid, files in self.priors.items()]
+
+    def _prior_of(self, study: Study) -> Study | None:
+        """Her latest earlier study; failing that any, so that the report says why it was not compared."""
+
+        def fitness(other: Study) -> tuple[bool, bool, date]:
+            earlier = other.uid != study.uid and (other.date or date.min) <= (study.date or date.max)
+            return other.patient.id == study.patient.id, earlier, other.date or date.min
+
+        best = max(self._prior_covers, key=fitness, default=None)
+        return best and read_study(best.uid, self.priors[best.uid])
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _folder_name(uid: str) -> str:
+    return uid if re.fullmatch(r"[0-9][0-9.]{0,63}", uid) else hashlib.sha256(uid.encode()).hexdigest()[:32]
+
+
+_batch: Batch  # of this pool process
+
+
+def _enter_process(batch: Batch, threads: int) -> None:
+    global _batch
+    _batch = batch
+    os.environ["OMP_NUM_THREADS"] = os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(threads)
+
+
+def _attempt_in_process(uid: str) -> Assessment | Exception:
+    return _batch._attempt(uid)

@@ -1,0 +1,67 @@
+from datetime import date
+
+import pytest
+
+from engine.clinical import ClinicalRow, ClinicalTable, Race
+
+
+@pytest.fixture
+def table_of(tmp_path):
+    def table_of(*lines):
+        (tmp_path / "clinical.csv").write_text("\n".join(lines))
+        return ClinicalTable.read(tmp_path / "clinical.csv")
+
+    return table_of
+
+
+def test_a_row_needs_both_her_id_and_the_accession_number(table_of):
+    table = table_of("patient_id,accession_number,birads", "007,A1,2", "7,A2,4a")
+    assert table.row_for("007", "A1") == ClinicalRow(birads_left=2, birads_right=2)
+    assert table.row_for("007", "A2") == ClinicalRow()
+    assert table.row_for("07", "A1") is None
+    assert table.row_for("", "A1") is None
+
+
+def test_her_history_fills_every_exam_but_carries_no_reading(table_of):
+    table = table_of("patient_id,accession_number,race,density,biopsies", "1,,Black,d,0", "1,A2,,b,1")
+    assert table.row_for("1", "A1") == ClinicalRow(race=Race.BLACK, biopsies=0)
+    assert table.row_for("1", "A2") == ClinicalRow(race=Race.BLACK, biopsies=1, density_category="b")
+
+
+def test_without_accession_numbers_the_exam_date_matches(table_of):
+    table = table_of("patient_id,exam_date,birads_left", "1,2023-05-01,1", "1,2024-05-01,3")
+    assert table.row_for("1", "A2", date(2024, 5, 1)).birads_left == 3
+    assert table.row_for("1", "", date(2025, 5, 1)).birads_left is None
+
+
+def test_a_cancer_at_one_exam_is_remembered_at_the_next(table_of):
+    table = table_of("patient_id,accession_number,known_cancer,earlier_cancer", "1,A0,no,no", "1,A1,yes,no")
+    assert table.row_for("1", "A2").earlier_cancer
+    assert not table.row_for("1", "A0").earlier_cancer
+
+
+@pytest.mark.parametrize(
+    ("rows", "lines"),
+    [
+        (["1,A1,maybe,,"], [3]),
+        (["1,A1,no,0,yes"], [3]),
+        (["1,A1,no,,", "1,A1,yes,,"], [3, 4]),
+        (["1,A1,no,,,,2"], [3]),
+    ],
+)
+def test_a_bad_row_is_reported_and_touches_no_other_woman(table_of, rows, lines):
+    table = table_of("patient_id,accession_number,earlier_cancer,biopsies,hyperplasia", "2,B1,no,1,no", *rows)
+    assert [problem.line for problem in table.problems] == lines
+    assert table.row_for("1", "A1") == ClinicalRow(unreadable=True)
+    assert table.row_for("2", "B1") == ClinicalRow(
+        earlier_cancer=False, biopsies=1, atypical_hyperplasia=False
+    )
+
+
+def test_a_row_given_twice_is_one_row(table_of):
+    table = table_of("patient_id,accession_number,clips", "1,A1,yes", "1,A1,Y")
+    assert (table.problems, table.row_for("1", "A1")) == ((), ClinicalRow(clips=True))
+
+
+def test_a_table_with_no_rows_knows_nobody(table_of):
+    assert table_of("patient_id,accession_number").row_for("1", "A1") is None
