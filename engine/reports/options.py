@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 
 class ResultKind(StrEnum):
@@ -16,4 +16,11 @@ class ResultKind(StrEnum):
 class ReportOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    kinds: frozenset[ResultKind] = frozenset(ResultKind) - {ResultKind.PRESENTATION}
+    kinds: frozenset[ResultKind] = Field(frozenset(ResultKind) - {ResultKind.PRESENTATION}, min_length=1)
+    series_per_view: bool = False  # OHIF opens one SEG of a series
+    placeholder_orientation: bool = True  # OHIF loads no mammography SEG without one
+
+    @field_serializer("kinds")
+    def _in_order(self, kinds: frozenset[ResultKind]) -> list[ResultKind]:
+        """A set's order differs between processes, and would change a digest of these options."""
+        return sorted(kinds)
