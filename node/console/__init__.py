@@ -1,0 +1,1 @@
+"""The read-only web console, with health checks and Prometheus metrics."""
