@@ -37,6 +37,7 @@ class ScoreName(StrEnum):
     COMBINED = "combined"  # texture with age, clips and density
     DIAGNOSTIC = "diagnostic"
     ONE_YEAR = "one_year"
+    IMAGES_ONLY = "images_only"  # the one-year score with demographics held constant; never reported
 
 
 class Record(BaseModel):
@@ -130,6 +131,7 @@ class Card(Record):
         """Names all that shapes the scores of these sources. A validation holds only while it is the same."""
         shared = dict(self.statistics)
         devices = shared.pop("devices", {})
+        shared.pop("rank_check", None)  # a test's result, which shapes no score
         own = [devices.get(source) for source in sorted(sources)]
         described = json.dumps([self.checksums, self.geometry, shared, own], sort_keys=True, default=str)
         return hashlib.sha256(described.encode()).hexdigest()[:12]
