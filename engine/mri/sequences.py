@@ -1,0 +1,106 @@
+"""What one header says of an MR image: which part of the body, and whether it can be a dynamic phase.
+
+Descriptions are free text, so a word counts only where it stands alone, and physics comes before words.
+"""
+
+import re
+from collections.abc import Iterable
+
+from pydicom import Dataset, uid
+
+from engine.study import numbers, text, values
+
+_MR_IMAGES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
+_LONGEST_T1_ECHO_MS = 30
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])", re.IGNORECASE)
+
+
+_NOT_A_PHASE = {
+    "a subtraction": _words(r"s?subs?|s?subtract\w*|\)-\("),
+    "a projection or reformat": _words(r"mips?|pjn|projection|mpr|reformat\w*|screen save"),
+    "a localizer": _words(r"loc|locali[sz]\w*|locator|scout|survey|calibration"),
+    "a diffusion image": _words(r"e?dwi|diff|diffusion|d?adc|dti|tracew?"),
+    "a computed map": _words(r"(?<=[:\\])\s*(?:ser|pe\d+)|(?:field)?map|ttp|wash.?(?:in|out)"),
+    "not T1-weighted": _words(r"t2w?|t2fse\w*|stir|tirm"),
+}
+_NOT_WATER_TYPES = {"F", "FAT", "IP", "IN_PHASE", "OP", "OPP_PHASE", "OUT_PHASE"}
+_NOT_WATER = re.compile(r"(?:^|: ?)(?:fat|inphase|outphase|ip|op):|_(?:f|in|opp)$", re.IGNORECASE)
+_FAT_SATURATED = _words(r"s?fs|fat.?sat\w*|spair|spir|we|water|vibrant|e?thrive")
+_UNSATURATED = _words(r"(?:non?|not|without).?(?:fs|fat.?sat\w*)|nfs")
+_CONTRAST = _words(r"post|gad|gd|ce|\+ ?c|c\+")
+_BREAST = _words(r"\w*breas\w*|mamma\w*|mammo\w*|mamas?|seins?|brust|borst|mrm|vibrant|bliss|dyn?a?views")
+_ORGAN = _words(
+    r"liver|hepat\w*|leber|prostat\w*|brain|pituitary|kidneys?|renal|pancreas|mrcp|rectum|uterus|cervix"
+    r"|bladder|heart|cardiac|knee|shoulder|hip|wrist|ankle|foot|hand|elbow|orbits?"
+)
+_REGION = _words(r"abd|abdomen\w*|pelvis|head|neck|[ctl]?spine|extremity")
+
+
+def is_mr_image(header: Dataset) -> bool:
+    return text(header, "SOPClassUID") in _MR_IMAGES
+
+
+def why_unused(header: Dataset) -> str | None:
+    """Why this image or frame cannot be a phase of a dynamic T1 series; None when it can."""
+    if not is_mr_image(header) or numbers(header, "SamplesPerPixel") not in ((), (1,)):
+        return "not an MR image"
+    kind = text(header, "FrameType") or text(header, "ImageType")
+    if {"P", "PHASE", "REAL", "IMAGINARY"} & {*kind.split("\\"), text(header, "ComplexImageComponent")}:
+        return "not a magnitude image"
+    if reason := why_described_as_unused(f"{kind}\\ {text(header, 'SeriesDescription')}"):
+        return reason
+    if "EP" in values(header, "ScanningSequence") or text(header, "EchoPlanarPulseSequence") == "YES":
+        return "a diffusion image"
+    return "not T1-weighted" if echo_time_ms(header) > _LONGEST_T1_ECHO_MS else None
+
+
+def why_described_as_unused(description: str) -> str | None:
+    return next((reason for reason, words in _NOT_A_PHASE.items() if words.search(description)), None)
+
+
+def echo_time_ms(header: Dataset) -> float:
+    """0 when it is not recorded."""
+    return (*numbers(header, "EchoTime"), *numbers(header, "EffectiveEchoTime"), 0.0)[0]
+
+
+def dixon_part(header: Dataset) -> str:
+    """Which of a Dixon sequence's images this is; empty for the water image and for other sequences."""
+    kinds = _NOT_WATER_TYPES.intersection(values(header, "FrameType") or values(header, "ImageType"))
+    named = _NOT_WATER.search(text(header, "SeriesDescription"))
+    return min(kinds, default=named[0].upper() if named else "")
+
+
+def says_fat_saturated(header: Dataset) -> bool:
+    """Many scanners say nothing, so False is no evidence; the pixels decide what is reported."""
+    if _UNSATURATED.search(text(header, "SeriesDescription")):
+        return False
+    said = " ".join(text(header, keyword) for keyword in ("ScanOptions", "SeriesDescription"))
+    return bool(_FAT_SATURATED.search(said)) or text(header, "SpectrallySelectedSuppression") == "FAT"
+
+
+def says_contrast(header: Dataset) -> bool:
+    """Unreliable both ways: it only chooses the wording of a refusal."""
+    agent = text(header, "ContrastBolusAgent").lower()
+    return agent not in ("", "no", "none") or bool(_CONTRAST.search(text(header, "SeriesDescription")))
+
+
+def names_the_breast(headers: Iterable[Dataset]) -> bool | None:
+    """True for the breast, False for another part of the body, None for neither or both."""
+    parts, studies, others = [], [], []
+    for header in headers:
+        parts.append(text(header, "BodyPartExamined"))
+        parts += [text(code, "CodeMeaning") for code in header.get("AnatomicRegionSequence") or ()]
+        studies += [text(header, keyword) for keyword in ("StudyDescription", "ReceiveCoilName")]
+        others += [text(header, keyword) for keyword in ("ProtocolName", "SeriesDescription")]
+    part, study, other = (" ".join(said) for said in (parts, parts + studies, others))
+    if _ORGAN.search(part) and not _BREAST.search(part):
+        return False
+    # Sequences are borrowed between protocols, so their names count only when nothing else speaks.
+    for said in (study, other):
+        breast, elsewhere = bool(_BREAST.search(said)), bool(_ORGAN.search(said) or _REGION.search(said))
+        if breast or elsewhere:
+            return None if breast and elsewhere else breast
+    return None
