@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 from pydicom import Dataset
 
-from engine.errors import InputError
-from engine.study import Instance, Study, day, read_studies, text, walk
-from training.progress import track
+import engine.study
+from engine.study import Instance, Study, day, text
+from training.progress import console, track
 
 
 @dataclass(frozen=True, kw_only=True, slots=True, eq=False)
@@ -24,35 +24,31 @@ class StoredStudy:
     birth_date: date | None
     accession_number: str
     date: date | None
-    paths: list[str] = field(default_factory=list)
+    paths: list[Path]
 
     def read(self) -> Study:
-        return read_studies(self.paths)[0]
+        return engine.study.read_study(self.uid, self.paths)
 
 
 def index_studies(folder: Path, wanted: Callable[[Dataset], bool] = lambda _: True) -> list[StoredStudy]:
-    """The studies under a folder, each with its wanted files. Files that are not DICOM are passed over."""
-    studies: dict[str, StoredStudy] = {}
-    for path in track(walk([folder]), "Reading headers"):
-        try:
-            header = Instance.read(path).header
-        except OSError as error:
-            if error.errno:  # the disk's fault; pydicom's complaints of a damaged file have no number
-                raise InputError(f"{path} cannot be read: {error.strerror}") from error
-            continue
-        except Exception:  # what pydicom raises depends on the damage
-            continue
-        if (uid := text(header, "StudyInstanceUID")) and wanted(header):
-            if uid not in studies:
-                studies[uid] = StoredStudy(
+    """The studies under a folder that have a wanted header. Files that are not DICOM are passed over."""
+    with console.status("Listing studies"):
+        files_of = engine.study.index_studies([folder]).studies
+    studies = []
+    for uid, paths in track(files_of.items(), "Reading headers"):
+        for header in filter(wanted, (Instance.read(path).header for path in paths)):
+            studies.append(
+                StoredStudy(
                     uid=uid,
                     patient_id=text(header, "PatientID"),
                     birth_date=day(header, "PatientBirthDate"),
                     accession_number=text(header, "AccessionNumber"),
                     date=day(header, "StudyDate"),
+                    paths=paths,
                 )
-            studies[uid].paths.append(str(path))
-    return list(studies.values())
+            )
+            break
+    return studies
 
 
 def match_studies(rows: pd.DataFrame, studies: Sequence[StoredStudy]) -> pd.DataFrame:
