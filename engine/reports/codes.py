@@ -60,6 +60,7 @@ CURVES = {
 }
 CLOCK_POSITIONS = {hour: getattr(codes.SCT, f"_{hour}OClockPosition") for hour in range(1, 13)}
 LATERALITIES = {Side.LEFT: codes.SCT.Left, Side.RIGHT: codes.SCT.Right, None: codes.SCT.Bilateral}
+BREASTS = {Side.LEFT: codes.SCT.LeftBreast, Side.RIGHT: codes.SCT.RightBreast}
 PROCEDURES = {Modality.MAMMOGRAPHY: codes.SCT.Mammography, Modality.MRI: codes.SCT.MRIOfBreast}
 ENHANCING_LESION = Code("C113842", "NCIt", "Enhancing Lesion")
 YES_OR_NO = {True: codes.SCT.Yes, False: codes.SCT.No}
@@ -67,8 +68,8 @@ YES_OR_NO = {True: codes.SCT.Yes, False: codes.SCT.No}
 # Viewers print a unit's code, so a number without a unit says its range instead of "1".
 PERCENT = Code("%", "UCUM", "percent")
 RATIO = codes.UCUM.Ratio
-ZERO_TO_ONE = Code("{0:1}", "UCUM", "range: 0:1")
-ZERO_TO_HUNDRED = Code("{0:100}", "UCUM", "range: 0:100")
+SCORE = Code("{0:1}", "UCUM", "range: 0:1")
+RANK = Code("{0:100}", "UCUM", "range: 0:100")
 MM = codes.UCUM.Millimeter
 CM2 = Code("cm2", "UCUM", "square centimeter")
 ML = Code("ml", "UCUM", "milliliter")

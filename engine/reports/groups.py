@@ -1,8 +1,7 @@
 """The findings as TID 1500 measurement groups: each has one side and one method."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from pydicom.sr.codedict import codes as standard
 from pydicom.sr.coding import Code
@@ -12,22 +11,21 @@ from engine.findings import Findings
 from engine.mammography.findings import Mammogram, ViewDensity
 from engine.mammography.texture.findings import Texture
 from engine.mri.findings import Breast, Region
-from engine.mri.scores import BreastScores, MriScores
+from engine.mri.scores import FollowUp, MriScores
 from engine.reports import codes, shapes, wording
-from engine.reports.codes import CM2, ML, MM, PERCENT, ZERO_TO_ONE
+from engine.reports.codes import CM2, ML, MM, PERCENT, SCORE
 from engine.risk.estimate import Figure, Risk
 from engine.terms import Side
 from engine.version import VERSION
 
-BACKGROUND_METHOD = "Share of fibroglandular tissue that enhances by 20% or more"
+_BACKGROUND_METHOD = "Share of fibroglandular tissue that enhances by 20% or more"
 
 
 @dataclass(frozen=True)
 class Number:
     concept: Code
-    value: float | None  # None is left out
+    value: float
     unit: Code
-    decimals: int = 1  # of the value as viewers print it
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,33 +34,33 @@ class Group:
     side: Side | None  # None: both breasts
     method: str
     model: ModelUse | None = None
-    numbers: tuple[Number, ...]
-    evaluations: Mapping[Code, Code | None] = field(default_factory=dict)
+    numbers: Sequence[Number] = ()  # the most telling first
+    evaluations: Sequence[tuple[Code, Code]] = ()
     outline: shapes.Outline | None = None
-    labelled: int = 2  # how many of the numbers are short and telling enough to stand beside the outline
 
     @property
     def version(self) -> str:
         return self.model.version if self.model else VERSION
 
 
-def groups(findings: Findings) -> Iterator[Group]:
+def groups(findings: Findings) -> list[Group]:
+    found: list[Group] = []
     if mammogram := findings.mammogram:
-        side = _only_side(mammogram.breast_density_pct)
-        yield from _density(mammogram, side)
-        if findings.risk:
-            yield from _risks(findings.risk, side)
-        if findings.texture:
-            yield from _texture(findings.texture)
-        yield from (_view(density, mammogram.method) for density in mammogram.views)
-    if findings.mri:
-        model = findings.mri_scores.model if findings.mri_scores else None
-        for breast in wording.breasts(findings.mri):
-            for name, region in wording.named_regions(breast).items():
-                yield _region(name, region, breast, model)
-            yield _background(breast)
-    if findings.mri_scores:
-        yield from _mri_scores(findings.mri_scores)
+        side = _only(mammogram.breast_density_pct)
+        found += _density(mammogram, side)
+        found += _risks(findings.risk, side) if findings.risk else ()
+        found += _texture(findings.texture) if findings.texture else ()
+        found += (_view(density, mammogram.method) for density in mammogram.views)
+    for breast in wording.breasts(findings.mri) if findings.mri else ():
+        regions = wording.named_regions(breast).items()
+        found += (_region(name, region, breast, findings.mri_scores) for name, region in regions)
+        found.append(_background(breast))
+    found += _mri_scores(findings.mri_scores) if findings.mri_scores else ()
+    return [group for group in found if group.numbers or group.evaluations]
+
+
+def model_behind(region: Region, scores: MriScores | None) -> ModelUse | None:
+    return scores.model if scores and "U-Net" in region.method else None
 
 
 def _density(mammogram: Mammogram, side: Side | None) -> Iterator[Group]:
@@ -70,31 +68,34 @@ def _density(mammogram: Mammogram, side: Side | None) -> Iterator[Group]:
         name="Density",
         side=side,
         method=mammogram.method,
-        numbers=(Number(codes.DENSITY, mammogram.percent_density, PERCENT),),
-        evaluations={standard.SCT.BreastComposition: codes.COMPOSITIONS[mammogram.category]},
+        numbers=_numbers((codes.DENSITY, mammogram.percent_density, PERCENT)),
+        evaluations=[(standard.SCT.BreastComposition, codes.COMPOSITIONS[mammogram.category])],
     )
     for breast, density_pct in mammogram.breast_density_pct.items():
-        numbers = (Number(codes.DENSITY, density_pct, PERCENT),)
+        numbers = _numbers((codes.DENSITY, density_pct, PERCENT))
         yield Group(name=f"Density, {breast}", side=breast, method=mammogram.method, numbers=numbers)
 
 
 def _view(density: ViewDensity, method: str) -> Group:
-    """Outlined is the area that was measured. A single island of dense tissue would pass for a lesion."""
+    """Outlined is the area that was measured: a single island of dense tissue would pass for a lesion."""
     outlines = shapes.view_outlines(density.view, density.view.breast & ~density.pectoral)
     return Group(
-        name=shapes.dense_tissue_name(density.view),
+        name=wording.dense_tissue_name(density.view),
         side=density.view.side,
         method=method,
-        numbers=(
-            Number(codes.DENSITY, density.percent_density, PERCENT),
-            Number(codes.DENSE_AREA, density.dense_area_cm2, CM2),
-            Number(standard.SCT.Area, density.breast_area_cm2, CM2),
+        numbers=_numbers(
+            (codes.DENSITY, density.percent_density, PERCENT),
+            (codes.DENSE_AREA, density.dense_area_cm2, CM2),
+            (standard.SCT.Area, density.breast_area_cm2, CM2),
         ),
         outline=outlines[0] if outlines else None,
     )
 
 
 def _risks(risk: Risk, side: Side | None) -> Iterator[Group]:
+    if risk.category_from_radiologist:
+        read = [(standard.SCT.BreastComposition, codes.COMPOSITIONS[risk.category])]
+        yield Group(name="Density as read", side=side, method="The radiologist's reading", evaluations=read)
     if risk.relative:
         yield _risk(codes.RELATIVE_RISK, risk.relative, side, codes.RATIO, scale=1)
     for concept, figure in wording.absolute_risks(risk).items():
@@ -102,111 +103,101 @@ def _risks(risk: Risk, side: Side | None) -> Iterator[Group]:
 
 
 def _risk(concept: Code, figure: Figure, side: Side | None, unit: Code, scale: float) -> Group:
-    low, high = figure.range or (None, None)
-    values = {
-        concept: figure.value,
-        standard.SCT.MeanValueOfPopulation: figure.average,
-        codes.RANGE_LOW: low,
-        codes.RANGE_HIGH: high,
-    }
-    numbers = tuple(Number(name, value and value * scale, unit, 2) for name, value in values.items())
+    concepts = concept, standard.SCT.MeanValueOfPopulation, codes.RANGE_LOW, codes.RANGE_HIGH
+    values = zip(concepts, (figure.value, figure.average, *(figure.range or ())), strict=False)
+    numbers = [Number(name, value * scale, unit) for name, value in values if value is not None]
     return Group(name=concept.meaning, side=side, method=figure.method, numbers=numbers)
 
 
 def _texture(texture: Texture) -> Iterator[Group]:
     model, flag = texture.model, texture.in_top_tenth
-    yield Group(
-        name="Texture",
-        side=_only_side(texture.breast_scores),
-        method=model.name,
-        model=model,
-        numbers=(
-            _score(codes.TEXTURE_SCORE, texture.score),
-            _score(codes.COMBINED_SCORE, texture.combined_score),
-            Number(codes.PERCENTILE, texture.percentile, codes.ZERO_TO_HUNDRED),
-            *_calibrated(texture.risk, texture.risk_horizon_years),
-        ),
-        evaluations={codes.TOP_TENTH: None if flag is None else codes.YES_OR_NO[flag]},
+    numbers = _numbers(
+        (codes.TEXTURE_SCORE, texture.score, SCORE),
+        (codes.COMBINED_SCORE, texture.combined_score, SCORE),
+        (codes.PERCENTILE, texture.percentile, codes.RANK),
     )
+    numbers += _calibrated(texture.risk, texture.risk_horizon_years)
+    flags = [] if flag is None else [(codes.TOP_TENTH, codes.YES_OR_NO[flag])]
+    yield _of_model("Texture", _only(texture.breast_scores), model, numbers, flags)
     for side, score in texture.breast_scores.items():
-        numbers = (_score(codes.TEXTURE_SCORE, score),)
-        yield Group(name=f"Texture, {side}", side=side, method=model.name, model=model, numbers=numbers)
+        yield _of_model(f"Texture, {side}", side, model, _numbers((codes.TEXTURE_SCORE, score, SCORE)))
 
 
-def _region(name: str, region: Region, breast: Breast, model: ModelUse | None) -> Group:
-    centre = zip(codes.CENTRE_LPS, region.centre_lps_mm, strict=True)
+def _region(name: str, region: Region, breast: Breast, scores: MriScores | None) -> Group:
+    evaluations = []
+    if region.clock_position:
+        evaluations.append((standard.DCM.ClockfaceOrRegion, codes.CLOCK_POSITIONS[region.clock_position]))
+    if region.curve:
+        evaluations.append((standard.RADLEX.DelayedPhase, codes.CURVES[region.curve]))
     return Group(
-        name=f"Region {name}",
+        name=wording.region_name(name),
         side=breast.side,
         method=region.method,
-        model=model if model and model.name in region.method else None,
-        numbers=(
-            Number(codes.SIZE, region.size_mm, MM),
-            Number(codes.EARLY_ENHANCEMENT, region.enhancement_pct[1], PERCENT, 0),
-            Number(standard.SCT.Volume, region.volume_ml, ML, 2),
-            Number(codes.PRIOR_SIZE, region.change.prior_size_mm if region.change else None, MM),
-            _score(codes.REGION_SCORE, region.score),
-            *(Number(concept, position_mm, MM) for concept, position_mm in centre),
+        model=model_behind(region, scores),
+        numbers=_numbers(
+            (codes.SIZE, region.size_mm, MM),
+            (codes.EARLY_ENHANCEMENT, region.enhancement_pct[1], PERCENT),
+            (standard.SCT.Volume, region.volume_ml, ML),
+            (codes.PRIOR_SIZE, region.change.prior_size_mm if region.change else None, MM),
+            (codes.REGION_SCORE, region.score, SCORE),
+            *zip(codes.CENTRE_LPS, region.centre_lps_mm, (MM, MM, MM), strict=True),
         ),
-        evaluations={
-            standard.DCM.ClockfaceOrRegion: codes.CLOCK_POSITIONS.get(region.clock_position or 0),
-            standard.RADLEX.DelayedPhase: codes.CURVES[region.curve] if region.curve else None,
-        },
+        evaluations=evaluations,
         outline=shapes.region_outlines(breast.dynamic, region, shapes.largest_slice(region))[0],
     )
 
 
 def _background(breast: Breast) -> Group:
+    numbers = _numbers(
+        (codes.BACKGROUND_ENHANCEMENT, breast.background_enhancement_pct, PERCENT),
+        (standard.DCM.VolumeOfParenchymalTissue, breast.fibroglandular_volume_ml, ML),
+    )
     return Group(
-        name=f"Background, {breast.side}",
-        side=breast.side,
-        method=BACKGROUND_METHOD,
-        numbers=(
-            Number(codes.BACKGROUND_ENHANCEMENT, breast.background_enhancement_pct, PERCENT),
-            Number(standard.DCM.VolumeOfParenchymalTissue, breast.fibroglandular_volume_ml, ML),
-        ),
+        name=f"Background, {breast.side}", side=breast.side, method=_BACKGROUND_METHOD, numbers=numbers
     )
 
 
 def _mri_scores(scores: MriScores) -> Iterator[Group]:
-    model = scores.model
     for side, breast in scores.breasts.items():
-        yield _breast_scores(side, breast, model)
-    if scores.follow_up:
-        numbers = (_interval(scores.follow_up.months),)
-        side_or_both = _only_side(scores.breasts)
-        yield Group(name="Follow-up", side=side_or_both, method=model.name, model=model, numbers=numbers)
+        numbers = _numbers(
+            (codes.ONE_YEAR_SCORE, breast.one_year_score, SCORE),
+            (codes.DIAGNOSTIC_SCORE, breast.diagnostic_score, SCORE),
+        )
+        numbers += _calibrated(breast.one_year_risk, 1) + _interval(breast.follow_up)
+        group = [(codes.RISK_GROUP, codes.RISK_GROUPS[breast.group])] if breast.group else []
+        yield _of_model(f"Scores, {side}", side, scores.model, numbers, group)
+    yield _of_model("Follow-up", _only(scores.breasts), scores.model, _interval(scores.follow_up))
 
 
-def _breast_scores(side: Side, scores: BreastScores, model: ModelUse) -> Group:
+def _of_model(
+    name: str,
+    side: Side | None,
+    model: ModelUse,
+    numbers: list[Number],
+    evaluations: Sequence[tuple[Code, Code]] = (),
+) -> Group:
     return Group(
-        name=f"Scores, {side}",
-        side=side,
-        method=model.name,
-        model=model,
-        numbers=(
-            _score(codes.ONE_YEAR_SCORE, scores.one_year_score),
-            *_calibrated(scores.one_year_risk, 1),
-            _score(codes.DIAGNOSTIC_SCORE, scores.diagnostic_score),
-            _interval(scores.follow_up.months if scores.follow_up else None),
-        ),
-        evaluations={codes.RISK_GROUP: codes.RISK_GROUPS[scores.group] if scores.group else None},
+        name=name, side=side, method=model.name, model=model, numbers=numbers, evaluations=evaluations
     )
 
 
-def _score(concept: Code, value: float | None) -> Number:
-    return Number(concept, value, ZERO_TO_ONE, 3)
+def _numbers(*candidates: tuple[Code, float | None, Code]) -> list[Number]:
+    return [Number(concept, value, unit) for concept, value, unit in candidates if value is not None]
 
 
-def _interval(months: int | None) -> Number:
-    return Number(standard.DCM.RecommendedFollowUpInterval, months, codes.MONTHS, 0)
-
-
-def _calibrated(risk: float | None, years: float | None) -> tuple[Number, ...]:
+def _calibrated(risk: float | None, years: float | None) -> list[Number]:
     if risk is None:
-        return ()
-    return Number(codes.CALIBRATED_RISK, risk * 100, PERCENT, 2), Number(codes.HORIZON, years, codes.YEARS)
+        return []
+    return _numbers((codes.CALIBRATED_RISK, risk * 100, PERCENT), (codes.HORIZON, years, codes.YEARS))
 
 
-def _only_side(by_side: Mapping[Side, Any]) -> Side | None:
-    return next(iter(by_side)) if len(by_side) == 1 else None
+def _interval(follow_up: FollowUp | None) -> list[Number]:
+    return (
+        [Number(standard.DCM.RecommendedFollowUpInterval, follow_up.months, codes.MONTHS)]
+        if follow_up
+        else []
+    )
+
+
+def _only(sides: Collection[Side]) -> Side | None:
+    return next(iter(sides)) if len(sides) == 1 else None

@@ -14,7 +14,9 @@ from engine.reports.edition import Edition, ResultFile
 from engine.reports.groups import groups
 from engine.reports.imprint import Imprint
 from engine.reports.options import ReportOptions, ResultKind
+from engine.reports.presentation import presentation_states
 from engine.reports.segmentation import segmentations
+from engine.reports.summary.page import summary
 from engine.study import Instance, Study, text
 
 
@@ -36,18 +38,22 @@ def write_results(
 
 def _objects(imprint: Imprint, options: ReportOptions) -> Iterator[tuple[ResultKind, Dataset]]:
     kinds = {ResultKind.REPORT} if imprint.findings.refusal else options.kinds
-    found = list(groups(imprint.findings))
+    found = groups(imprint.findings)
     if ResultKind.REPORT in kinds:
         yield ResultKind.REPORT, structured.report(imprint, found)
     if ResultKind.REGIONS in kinds and (regions := structured.regions(imprint, found)):
         yield ResultKind.REGIONS, regions
     if ResultKind.SEGMENTATION in kinds:
         yield from ((ResultKind.SEGMENTATION, dataset) for dataset in segmentations(imprint, options))
+    if ResultKind.SUMMARY in kinds:
+        yield ResultKind.SUMMARY, summary(imprint)
+    if ResultKind.PRESENTATION in kinds:
+        yield from ((ResultKind.PRESENTATION, dataset) for dataset in presentation_states(imprint))
 
 
 def _write(kind: ResultKind, dataset: Dataset, folder: Path) -> ResultFile:
     path = folder / f"{kind}-{dataset.SeriesNumber}-{dataset.InstanceNumber}.dcm"
-    dataset.save_as(path)
+    dataset.save_as(path, enforce_file_format=True)
     return ResultFile(
         kind=kind,
         path=path,

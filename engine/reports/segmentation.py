@@ -1,249 +1,201 @@
 """Binary segmentations on the stored pixels of their source images.
 
-highdicom's Segmentation class checks and copies a full array for every segment, and needs source headers
-that are complete. Here its modules are joined directly, and only the frames that hold something are made.
+highdicom describes the segments. Its Segmentation class would check and copy a full array for each of
+them, and needs complete source headers, so the frames are joined here: only those that hold something.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset
-from pydicom.datadict import tag_for_keyword
 from pydicom.sr.codedict import codes as standard
-from pydicom.sr.coding import Code
+from pydicom.tag import Tag
 from pydicom.uid import SegmentationStorage
-from pydicom.valuerep import format_number_as_ds
 
-from engine.mammography.findings import Mammogram, ViewDensity
-from engine.mri.findings import Breast, Dynamic, Frame, Mri, Region
-from engine.mri.scores import BAND_EDGES, MriScores
-from engine.reports import codes, colours, shapes, wording
-from engine.reports.imprint import Imprint, Series, item, reference, references_by_series
+from engine.mammography import headers
+from engine.mammography.findings import Mammogram
+from engine.mri.findings import Dynamic, Frame
+from engine.reports import codes, segments
+from engine.reports.imprint import Imprint, Slot
+from engine.reports.items import constant, decimals, item, reference, references_by_series
 from engine.reports.options import ReportOptions
+from engine.reports.segments import Label, Segment
 from engine.study import numbers, text, values
-from engine.terms import Side
-from engine.version import NAME, VERSION
+from engine.version import NAME
 
-_FIRST_PLACE = 4
-_LATERAL_BREASTS = {Side.LEFT: standard.SCT.LeftBreast, Side.RIGHT: standard.SCT.RightBreast}
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Segment:
-    name: str
-    side: Side
-    category: Code = standard.SCT.Tissue
-    kind: Code
-    method: str
-    version: str = VERSION
-    colour: colours.Colour = colours.FINDING
-    planes: Mapping[int, np.ndarray]  # whole frames, by their index among the source's
+_FIRST_SERIES = 4
+_BY_SEGMENT = ("ReferencedSegmentNumber", "SegmentIdentificationSequence")
+_BY_POSITION = ("ImagePositionPatient", "PlanePositionSequence")
+_Frames = dict[tuple[int, int], np.ndarray]  # by segment number and index among the source's frames
 
 
 def segmentations(imprint: Imprint, options: ReportOptions) -> Iterator[Dataset]:
     findings = imprint.findings
     if findings.mammogram:
-        yield from _of_mammogram(imprint, findings.mammogram, options)
+        yield from _of_views(imprint, findings.mammogram, options)
     if findings.mri:
-        yield from _of_mri(imprint, findings.mri, findings.mri_scores)
+        stacks = segments.of_mri(findings.mri, findings.mri_scores)
+        for series, ((title, dynamic), held) in enumerate(stacks.items(), _FIRST_SERIES):
+            sides = {segment.label.side for segment in held}
+            slot = Slot(series, f"{title}, {sides.pop()}" if len(sides) == 1 else title)
+            yield _of_stack(imprint, slot, held, dynamic)
 
 
-def _of_mammogram(imprint: Imprint, mammogram: Mammogram, options: ReportOptions) -> Iterator[Dataset]:
+def _of_views(imprint: Imprint, mammogram: Mammogram, options: ReportOptions) -> Iterator[Dataset]:
     """OHIF opens the last SEG of a series on the first image of its source series, so that view goes last."""
-    views = sorted(
-        mammogram.views, key=lambda density: numbers(density.view.instance.header, "InstanceNumber")
-    )
+    views = sorted(mammogram.views, key=lambda found: numbers(found.view.instance.header, "InstanceNumber"))
     for index, density in enumerate(views):
-        if options.series_per_view:
-            series = Series(_FIRST_PLACE + index, shapes.dense_tissue_name(density.view))
-            dataset = imprint.new(SegmentationStorage, "SEG", series)
-        else:
-            series = Series(_FIRST_PLACE, "Dense tissue")
-            dataset = imprint.new(SegmentationStorage, "SEG", series, len(views) - index)
-        _add_frames(
-            imprint, dataset, [_dense_tissue(density, mammogram.method)], [Frame(density.view.instance)]
+        segment, source = segments.dense_tissue(density, mammogram.method), Frame(density.view.instance)
+        own_series = Slot(_FIRST_SERIES + index, segment.label.name)
+        slot = (
+            own_series if options.series_per_view else Slot(_FIRST_SERIES, "Dense tissue", len(views) - index)
         )
-        _add_flat_geometry(dataset, density.view.instance.header, options)
-        yield dataset
+        orientation = values(source.instance.header, "PatientOrientation")
+        geometry = item(
+            PatientOrientation=list(orientation) if len(orientation) == 2 else "",
+            DimensionIndexSequence=[_dimension(imprint, *_BY_SEGMENT)],
+            SharedFunctionalGroupsSequence=[_flat_geometry(source.instance.header, options)],
+            PerFrameFunctionalGroupsSequence=[_frame_groups(source, 1)],
+        )
+        yield _object(imprint, slot, [segment], [source], _frames([segment], 1), geometry)
 
 
-def _dense_tissue(density: ViewDensity, method: str) -> Segment:
-    view = density.view
-    return Segment(
-        name=shapes.dense_tissue_name(view),
-        side=view.side,
-        kind=standard.SCT.Parenchyma,
-        method=method,
-        planes={0: view.placement.mask_to_stored(density.dense)},
-    )
-
-
-def _add_flat_geometry(dataset: Dataset, source: Dataset, options: ReportOptions) -> None:
-    orientation = values(source, "PatientOrientation")
-    dataset.PatientOrientation = list(orientation) if len(orientation) == 2 else ""
-    shared = dataset.SharedFunctionalGroupsSequence[0]
-    spacing_mm = numbers(source, "PixelSpacing") or numbers(source, "ImagerPixelSpacing")
-    if len(spacing_mm) == 2 and min(spacing_mm) > 0:
-        shared.PixelMeasuresSequence = [item(PixelSpacing=_decimals(spacing_mm), SliceThickness="1")]
+def _flat_geometry(source: Dataset, options: ReportOptions) -> Dataset:
+    shared = item()
+    if spacing := headers.spacing(source):
+        shared.PixelMeasuresSequence = [item(PixelSpacing=decimals(spacing.mm), SliceThickness="1")]
     if options.placeholder_orientation:
         shared.PlaneOrientationSequence = [item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])]
+    return shared
 
 
-def _of_mri(imprint: Imprint, mri: Mri, scores: MriScores | None) -> Iterator[Dataset]:
-    """One SEG of regions for each stack of slices, and one of the model's heat map."""
-    stacks: dict[tuple[str, Dynamic], list[Segment]] = {}
-    for breast in wording.breasts(mri):
-        for name, region in wording.named_regions(breast).items():
-            stacks.setdefault(("Regions", breast.dynamic), []).append(_region(name, region, breast))
-        if scores and breast.side in scores.breasts:
-            for band in _bands(breast, scores):
-                stacks.setdefault(("Heat map", breast.dynamic), []).append(band)
-    for place, ((title, dynamic), segments) in enumerate(stacks.items(), _FIRST_PLACE):
-        sides = {segment.side for segment in segments}
-        series = Series(place, f"{title}, {sides.pop()}" if len(sides) == 1 else title)
-        dataset = imprint.new(SegmentationStorage, "SEG", series)
-        slices = _add_frames(imprint, dataset, segments, dynamic.frames)
-        _add_volume_geometry(imprint, dataset, dynamic, slices)
-        yield dataset
-
-
-def _region(name: str, region: Region, breast: Breast) -> Segment:
-    frames = np.zeros((len(region.mask), *breast.dynamic.grid.shape[1:]), bool)
-    frames[:, region.box[1], region.box[2]] = region.mask
-    return Segment(
-        name=f"Region {name}",
-        side=breast.side,
-        category=standard.SCT.MorphologicallyAbnormalStructure,
-        kind=codes.ENHANCING_LESION,
-        method=region.method,
-        planes=dict(enumerate(frames, region.box[0].start)),
+def _of_stack(imprint: Imprint, slot: Slot, held: Sequence[Segment], dynamic: Dynamic) -> Dataset:
+    grid, frames = dynamic.grid, _frames(held, len(dynamic.frames))
+    _, down, across = (grid.affine[:3, :3] / grid.spacing_mm).T
+    between_mm, *in_plane_mm = decimals(grid.spacing_mm)
+    shared = item(
+        PlaneOrientationSequence=[item(ImageOrientationPatient=decimals([*across, *down]))],
+        PixelMeasuresSequence=[
+            item(PixelSpacing=in_plane_mm, SliceThickness=between_mm, SpacingBetweenSlices=between_mm)
+        ],
     )
-
-
-def _bands(breast: Breast, scores: MriScores) -> Iterator[Segment]:
-    bands = scores.breasts[breast.side].bands
-    highest = bands.max(axis=(1, 2))
-    for level, (low, high) in enumerate(zip(BAND_EDGES, (*BAND_EDGES[1:], 1), strict=True), 1):
-        candidates = ((int(index), bands[index] == level) for index in np.flatnonzero(highest >= level))
-        if planes := {index: plane for index, plane in candidates if plane.any()}:
-            yield Segment(
-                name=f"Score {low:g} to {high:g}, {breast.side}",
-                side=breast.side,
-                kind=codes.SCORE_BAND,
-                method=scores.model.name,
-                version=scores.model.version,
-                colour=colours.BANDS[level - 1],
-                planes=planes,
-            )
-
-
-def _add_volume_geometry(imprint: Imprint, dataset: Dataset, dynamic: Dynamic, slices: list[int]) -> None:
-    grid = dynamic.grid
-    spacing_mm = grid.spacing_mm
-    _, down, across = (grid.affine[:3, :3] / spacing_mm).T
-    source = dynamic.frames[0].instance.header
-    dataset.FrameOfReferenceUID = text(source, "FrameOfReferenceUID") or imprint.uid("frame of reference")
-    dataset.PositionReferenceIndicator = ""
-    dataset.DimensionIndexSequence.append(
-        _dimension(imprint, "ImagePositionPatient", "PlanePositionSequence")
-    )
-    shared = dataset.SharedFunctionalGroupsSequence[0]
-    shared.PlaneOrientationSequence = [item(ImageOrientationPatient=_decimals([*across, *down]))]
-    between_mm, *in_plane_mm = _decimals(spacing_mm)
-    shared.PixelMeasuresSequence = [
-        item(PixelSpacing=in_plane_mm, SliceThickness=between_mm, SpacingBetweenSlices=between_mm)
-    ]
-    ranks = {index: rank for rank, index in enumerate(sorted(set(slices)), 1)}
-    for groups, index in zip(dataset.PerFrameFunctionalGroupsSequence, slices, strict=True):
-        position_mm = grid.to_lps_mm(np.array([index, 0, 0]))
-        groups.PlanePositionSequence = [item(ImagePositionPatient=_decimals(position_mm))]
-        content = groups.FrameContentSequence[0]
-        content.DimensionIndexValues = [content.DimensionIndexValues, ranks[index]]
-
-
-def _add_frames(
-    imprint: Imprint, dataset: Dataset, segments: Sequence[Segment], sources: Sequence[Frame]
-) -> list[int]:
-    """Everything but the geometry. Returns each frame's index among the sources."""
-    frames = {(n, index): plane for n, s in enumerate(segments, 1) for index, plane in s.planes.items()}
-    rows, columns = next(iter(frames.values())).shape
-    # Orthanc serves no frame of a SEG whose bits fill an odd number of bytes; empty frames make it even.
-    spare = ((n, index) for n in range(1, len(segments) + 1) for index in range(len(sources)))
-    for key in spare:
-        if -(-rows * columns * len(frames) // 8) % 2 == 0:
-            break
-        frames.setdefault(key, np.zeros((rows, columns), bool))
-    order = sorted(frames)
-    lossy = text(sources[0].instance.header, "LossyImageCompression") == "01"
-    dataset.update(
+    ranks = {index: rank for rank, index in enumerate(sorted({index for _, index in frames}), 1)}
+    per_frame = [
         item(
-            ImageType=["DERIVED", "PRIMARY"],
-            ContentLabel="FINDINGS",
-            ContentDescription=dataset.SeriesDescription,
-            ContentCreatorName="",
-            SegmentationType="BINARY",
-            SegmentSequence=[_description(imprint, n, segment) for n, segment in enumerate(segments, 1)],
-            ReferencedSeriesSequence=references_by_series(
-                (source.instance for source in sources), "ReferencedInstanceSequence"
-            ),
-            DimensionOrganizationSequence=[item(DimensionOrganizationUID=imprint.uid("dimensions"))],
-            DimensionIndexSequence=[
-                _dimension(imprint, "ReferencedSegmentNumber", "SegmentIdentificationSequence")
+            _frame_groups(dynamic.frames[index], number, ranks[index]),
+            PlanePositionSequence=[
+                item(ImagePositionPatient=decimals(grid.to_lps_mm(np.array([index, 0, 0]))))
             ],
-            SharedFunctionalGroupsSequence=[Dataset()],
-            PerFrameFunctionalGroupsSequence=[_frame_groups(n, sources[index]) for n, index in order],
-            NumberOfFrames=len(order),
-            Rows=rows,
-            Columns=columns,
-            SamplesPerPixel=1,
-            PhotometricInterpretation="MONOCHROME2",
-            PixelRepresentation=0,
-            BitsAllocated=1,
-            BitsStored=1,
-            HighBit=0,
-            LossyImageCompression="01" if lossy else "00",
         )
+        for number, index in frames
+    ]
+    source = dynamic.frames[0].instance.header
+    geometry = item(
+        FrameOfReferenceUID=text(source, "FrameOfReferenceUID") or imprint.uid("frame of reference"),
+        PositionReferenceIndicator="",
+        DimensionIndexSequence=[_dimension(imprint, *_BY_SEGMENT), _dimension(imprint, *_BY_POSITION)],
+        SharedFunctionalGroupsSequence=[shared],
+        PerFrameFunctionalGroupsSequence=per_frame,
     )
-    dataset.add_new("PixelData", "OB", _packed([frames[key] for key in order]))
-    return [index for _, index in order]
+    return _object(imprint, slot, held, dynamic.frames, frames, geometry)
+
+
+def _frames(held: Sequence[Segment], source_count: int) -> _Frames:
+    """Orthanc serves no frame of a SEG whose bits fill an odd number of bytes: empty frames make it even."""
+    frames = {
+        (n, index): plane for n, segment in enumerate(held, 1) for index, plane in segment.planes.items()
+    }
+    empty = np.zeros(next(iter(frames.values())).shape, bool)
+    for spare in ((n, index) for n in range(1, len(held) + 1) for index in range(source_count)):
+        if (empty.size * len(frames) + 7) // 8 % 2 == 0:
+            break
+        frames.setdefault(spare, empty)
+    return {key: frames[key] for key in sorted(frames)}
+
+
+def _object(
+    imprint: Imprint,
+    slot: Slot,
+    held: Sequence[Segment],
+    sources: Sequence[Frame],
+    frames: _Frames,
+    geometry: Dataset,
+) -> Dataset:
+    planes = list(frames.values())
+    lossy = text(sources[0].instance.header, "LossyImageCompression") == "01"
+    return imprint.new(
+        SegmentationStorage,
+        slot,
+        imprint.dated("Content"),
+        constant(_binary_image),
+        geometry,
+        ContentDescription=imprint.description(held[0].label.name if len(held) == 1 else slot.title),
+        SegmentSequence=[
+            item(
+                constant(_description, n, segment.label), TrackingUID=imprint.tracking_uid(segment.label.name)
+            )
+            for n, segment in enumerate(held, 1)
+        ],
+        ReferencedSeriesSequence=references_by_series(
+            (frame.instance for frame in sources), "ReferencedInstanceSequence"
+        ),
+        DimensionOrganizationSequence=[item(DimensionOrganizationUID=imprint.uid("dimensions"))],
+        LossyImageCompression="01" if lossy else "00",
+        NumberOfFrames=len(planes),
+        Rows=planes[0].shape[0],
+        Columns=planes[0].shape[1],
+        PixelData=_packed(planes),
+    )
+
+
+def _binary_image() -> Dataset:
+    return item(
+        Modality="SEG",
+        ImageType=["DERIVED", "PRIMARY"],
+        ContentLabel="FINDINGS",
+        ContentCreatorName="",
+        SegmentationType="BINARY",
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        PixelRepresentation=0,
+        BitsAllocated=1,
+        BitsStored=1,
+        HighBit=0,
+    )
 
 
 def _packed(planes: Sequence[np.ndarray]) -> bytes:
     """Frames follow each other bit by bit, and any eight of them end on a whole byte."""
-    step = 8 if planes[0].size % 8 and len(planes) > 1 else 1
-    runs = (
-        np.stack(planes[at : at + step]) if step > 1 else planes[at] for at in range(0, len(planes), step)
-    )
-    return b"".join(np.packbits(run, bitorder="little").tobytes() for run in runs)
+    runs = (planes[start : start + 8] for start in range(0, len(planes), 8))
+    return b"".join(np.packbits(run if len(run) > 1 else run[0], bitorder="little").tobytes() for run in runs)
 
 
-def _description(imprint: Imprint, number: int, segment: Segment) -> Dataset:
-    method = hd.AlgorithmIdentificationSequence(
-        segment.method[:64], standard.DCM.ArtificialIntelligence, segment.version, source=NAME
-    )
+def _description(number: int, label: Label) -> Dataset:
+    family = standard.DCM.ArtificialIntelligence
     return hd.seg.SegmentDescription(
         segment_number=number,
-        segment_label=segment.name,
-        segmented_property_category=segment.category,
-        segmented_property_type=segment.kind,
+        segment_label=label.name,
+        segmented_property_category=label.category,
+        segmented_property_type=label.kind,
         algorithm_type="AUTOMATIC",
-        algorithm_identification=method,
-        tracking_id=segment.name,
-        tracking_uid=imprint.tracking_uid(segment.name),
-        anatomic_regions=[_LATERAL_BREASTS[segment.side]],
-        display_color=hd.color.CIELabColor.from_rgb(*segment.colour),
+        algorithm_identification=hd.AlgorithmIdentificationSequence(
+            label.method[:64], family, label.version, NAME
+        ),
+        tracking_id=label.name,
+        tracking_uid="0",
+        anatomic_regions=[codes.BREASTS[label.side]],
+        display_color=hd.color.CIELabColor.from_rgb(*label.colour),
     )
 
 
-def _frame_groups(segment_number: int, source: Frame) -> Dataset:
-    image = reference(source)
-    image.SpatialLocationsPreserved = "YES"
-    image.PurposeOfReferenceCodeSequence = [_PURPOSE]
+def _frame_groups(source: Frame, segment_number: int, *position_rank: int) -> Dataset:
+    purpose = constant(hd.sr.CodedConcept, *standard.DCM.SourceImageForImageProcessingOperation)
+    image = item(reference(source), SpatialLocationsPreserved="YES", PurposeOfReferenceCodeSequence=[purpose])
+    derivation = constant(hd.sr.CodedConcept, "113076", "DCM", "Segmentation")
     return item(
-        DerivationImageSequence=[item(SourceImageSequence=[image], DerivationCodeSequence=[_DERIVATION])],
-        FrameContentSequence=[item(DimensionIndexValues=segment_number)],
+        DerivationImageSequence=[item(SourceImageSequence=[image], DerivationCodeSequence=[derivation])],
+        FrameContentSequence=[item(DimensionIndexValues=[segment_number, *position_rank])],
         SegmentIdentificationSequence=[item(ReferencedSegmentNumber=segment_number)],
     )
 
@@ -251,14 +203,6 @@ def _frame_groups(segment_number: int, source: Frame) -> Dataset:
 def _dimension(imprint: Imprint, keyword: str, group: str) -> Dataset:
     return item(
         DimensionOrganizationUID=imprint.uid("dimensions"),
-        DimensionIndexPointer=tag_for_keyword(keyword),
-        FunctionalGroupPointer=tag_for_keyword(group),
+        DimensionIndexPointer=Tag(keyword),
+        FunctionalGroupPointer=Tag(group),
     )
-
-
-def _decimals(found: Sequence[float] | np.ndarray) -> list[str]:
-    return [format_number_as_ds(round(float(number), 8)) for number in found]
-
-
-_PURPOSE = hd.sr.CodedConcept.from_code(standard.DCM.SourceImageForImageProcessingOperation)
-_DERIVATION = hd.sr.CodedConcept("113076", "DCM", "Segmentation")

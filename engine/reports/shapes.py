@@ -10,7 +10,7 @@ from engine.mammography.findings import View
 from engine.mri.findings import Dynamic, Frame, Region
 
 _VIEW_STEP = 4  # working pixels between an outline's points: about a millimetre
-_MOST_POINTS = 1000  # 8,192 would overflow the field that holds them
+_MOST_POINTS = 250  # ample to the eye; 8,192 would overflow the field that holds them
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,15 +19,11 @@ class Outline:
     points: np.ndarray  # (n, 2) column and row, closed; the first pixel's centre is at (0.5, 0.5)
 
 
-def dense_tissue_name(view: View) -> str:
-    return f"Dense tissue {view.name}"
-
-
 def view_outlines(view: View, mask: np.ndarray) -> list[Outline]:
     """The edges of a mask on a view's working grid, the widest first."""
     coarse = np.asarray(Image.fromarray(mask).convert("L").reduce(_VIEW_STEP))
     edge = np.array(mask.shape) - 0.5
-    working = (np.minimum((ring + 0.5) * _VIEW_STEP - 0.5, edge) for ring in _rings(coarse > 127))
+    working = (np.minimum((ring + 0.5) * _VIEW_STEP - 0.5, edge) for ring in _rings(coarse / 255))
     return [_outline(Frame(view.instance), view.placement.points_to_stored(ring)) for ring in working]
 
 
@@ -44,7 +40,7 @@ def largest_slice(region: Region) -> int:
 
 
 def _rings(mask: np.ndarray) -> list[np.ndarray]:
-    """Closed contours as (row, column) indices, by falling area."""
+    """The closed contours at one half, as (row, column) indices, by falling area."""
     lines = contour_generator(z=np.pad(mask, 1), line_type="Separate").lines(0.5)
     return sorted((np.asarray(line)[:, ::-1] - 1 for line in lines), key=_area, reverse=True)
 

@@ -1,11 +1,12 @@
 """The two TID 1500 documents: the report, which reads as text, and the regions, which draw.
 
-They are two because OHIF prints a document or draws it, by its title, and goes black on a document to
-draw that has a group without coordinates. highdicom's document classes copy the content tree and search
-it three times, which takes longer than making and writing it, so the tree joins the header here.
+They are two because OHIF either prints a document or draws it, by its title, and goes black on one to
+draw that has a group without coordinates. highdicom makes the content items. Its document classes would
+copy the tree and search it three times, so the tree joins its header here.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
@@ -16,66 +17,81 @@ from pydicom.uid import ComprehensiveSRStorage
 
 from engine.reports import codes, wording
 from engine.reports.groups import Group, Number
-from engine.reports.imprint import Imprint, Series, derived_uid, item, reference, references_by_series
+from engine.reports.imprint import Imprint, Slot, derived_uid
+from engine.reports.items import constant, encoded, item, reference, references_by_series
 from engine.reports.options import ResultKind
 from engine.reports.shapes import Outline
-from engine.study import text
+from engine.study import Instance, text
+from engine.terms import Modality
 from engine.version import NAME, VERSION
 
-_CONTAINS = sr.RelationshipTypeValues.CONTAINS
+_CONTAINS, _MODIFIES, _CONTEXT = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT"
+_TITLES = {
+    ResultKind.REPORT: standard.DCM.OncologyMeasurementReport,
+    ResultKind.REGIONS: standard.DCM.ImagingMeasurementReport,
+}
 
 
 def report(imprint: Imprint, groups: Sequence[Group]) -> Dataset:
     findings = imprint.findings
-    opening = _texts(
-        (standard.DCM.Impression, wording.impression(findings)),
-        (standard.DCM.Comment, [*wording.notes(findings), wording.NOTICE]),
-        (codes.USED, wording.used(findings)),
-        (codes.LEFT_OUT, wording.left_out(findings)),
-        (codes.REFUSAL, [findings.refusal.reason] if findings.refusal else []),
-    )
-    measured = [group for group in groups if any(number.value is not None for number in group.numbers)]
-    content = _content(imprint, opening, [_in_words(imprint, group) for group in measured])
-    series = Series(2, "Not assessed" if findings.refusal else "Report")
-    return _document(imprint, ResultKind.REPORT, series, standard.DCM.OncologyMeasurementReport, content)
+    paragraphs = {
+        standard.DCM.Impression: wording.impression(findings),
+        standard.DCM.Comment: [*wording.notes(findings), wording.NOTICE],
+        codes.USED: [wording.used(findings)] if findings.used else [],
+        codes.LEFT_OUT: wording.left_out(findings),
+        codes.REFUSAL: [findings.refusal.reason] if findings.refusal else [],
+    }
+    content = [
+        *(_text(name, "\r\n".join(lines)) for name, lines in paragraphs.items() if lines),
+        *_measurements(imprint, [_in_words(imprint, group) for group in groups]),
+    ]
+    slot = Slot(2, "Not assessed" if findings.refusal else "Report")
+    return _document(imprint, ResultKind.REPORT, slot, content, findings.used or findings.study.instances)
 
 
 def regions(imprint: Imprint, groups: Sequence[Group]) -> Dataset | None:
-    drawn = [_drawn(imprint, group, group.outline) for group in groups if group.outline]
-    if not drawn:
+    outlines = {group: group.outline for group in groups if group.outline}
+    if not outlines:
         return None
     marks = [wording.RESEARCH_MARK] if imprint.findings.research else []
-    content = _content(imprint, _texts((standard.DCM.Comment, [*marks, wording.NOTICE])), drawn)
-    title = standard.DCM.ImagingMeasurementReport
-    return _document(imprint, ResultKind.REGIONS, Series(3, "Outlines"), title, content)
+    content = [
+        _text(standard.DCM.Comment, "\r\n".join([*marks, wording.NOTICE])),
+        *_measurements(imprint, [_drawn(imprint, group, outline) for group, outline in outlines.items()]),
+    ]
+    evidence = [outline.frame.instance for outline in outlines.values()]
+    return _document(imprint, ResultKind.REGIONS, Slot(3, "Outlines"), content, evidence)
 
 
-def _document(imprint: Imprint, kind: ResultKind, series: Series, title: Code, content: list) -> Dataset:
-    findings = imprint.findings
-    document = imprint.new(ComprehensiveSRStorage, "SR", series)
-    document.update(sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500"))
-    document.ContentSequence = content
-    document.CompletionFlag = "COMPLETE"
-    document.VerificationFlag = "UNVERIFIED"
-    document.PerformedProcedureCodeSequence = []
-    document.ReferencedPerformedProcedureStepSequence = []
-    document.CodingSchemeIdentificationSequence = [
-        CodingSchemeIdentificationItem(codes.SCHEME, name=f"{NAME} private codes")
-    ]
-    evidence = [
-        instance
-        for instance in findings.used or findings.study.instances
-        if instance.uid and instance.series_uid and text(instance.header, "SOPClassUID")
-    ]
-    lists = {
-        "CurrentRequestedProcedureEvidenceSequence": references_by_series(evidence, "ReferencedSOPSequence"),
+def _document(
+    imprint: Imprint, kind: ResultKind, slot: Slot, content: list[Dataset], evidence: Iterable[Instance]
+) -> Dataset:
+    citable = (
+        found for found in evidence if found.uid and found.series_uid and text(found.header, "SOPClassUID")
+    )
+    cited = {
+        "CurrentRequestedProcedureEvidenceSequence": references_by_series(citable, "ReferencedSOPSequence"),
         "PredecessorDocumentsSequence": _predecessors(imprint, kind),
     }
-    for keyword, members in lists.items():
-        if members:
-            study = item(StudyInstanceUID=findings.study.uid, ReferencedSeriesSequence=members)
-            setattr(document, keyword, [study])
-    return document
+    return imprint.new(
+        ComprehensiveSRStorage,
+        slot,
+        imprint.dated("Content"),
+        constant(sr.ContainerContentItem, _TITLES[kind], False, "1500"),
+        Modality="SR",
+        CompletionFlag="COMPLETE",
+        VerificationFlag="UNVERIFIED",
+        PerformedProcedureCodeSequence=[],
+        ReferencedPerformedProcedureStepSequence=[],
+        CodingSchemeIdentificationSequence=[
+            constant(CodingSchemeIdentificationItem, codes.SCHEME, f"{NAME} private codes")
+        ],
+        ContentSequence=content,
+        **{
+            keyword: [item(StudyInstanceUID=imprint.findings.study.uid, ReferencedSeriesSequence=series)]
+            for keyword, series in cited.items()
+            if series
+        },
+    )
 
 
 def _predecessors(imprint: Imprint, kind: ResultKind) -> list[Dataset]:
@@ -91,77 +107,79 @@ def _predecessors(imprint: Imprint, kind: ResultKind) -> list[Dataset]:
     ]
 
 
-def _content(imprint: Imprint, opening: list[Dataset], groups: list[Dataset]) -> list[Dataset]:
-    """The template leaves the order free, so what she reads comes first."""
-    device = sr.DeviceObserverIdentifyingAttributes(derived_uid(NAME, VERSION), name=f"{NAME} {VERSION}")
-    modality = imprint.findings.modality
-    procedure = codes.PROCEDURES[modality] if modality else standard.SCT.ImagingProcedure
+def _measurements(imprint: Imprint, groups: list[Dataset]) -> list[Dataset]:
+    heading = constant(sr.ContainerContentItem, standard.DCM.ImagingMeasurements, False, None, _CONTAINS)
     return [
-        *opening,
+        *_context(imprint.findings.modality),
+        item(heading, ContentSequence=groups) if groups else heading,
+    ]
+
+
+@cache
+def _context(modality: Modality) -> list[Dataset]:
+    device = sr.DeviceObserverIdentifyingAttributes(derived_uid(NAME, VERSION), name=f"{NAME} {VERSION}")
+    context = [
         *sr.LanguageOfContentItemAndDescendants(sr.templates.DEFAULT_LANGUAGE),
         *sr.ObserverContext(standard.DCM.Device, device),
-        sr.CodeContentItem(standard.DCM.ProcedureReported, procedure, "HAS CONCEPT MOD"),
-        _container(standard.DCM.ImagingMeasurements, groups),
+        sr.CodeContentItem(standard.DCM.ProcedureReported, codes.PROCEDURES[modality], _MODIFIES),
     ]
+    return [encoded(member) for member in context]
 
 
 def _in_words(imprint: Imprint, group: Group) -> Dataset:
-    numbers = _numbers(group.numbers)
-    if group.outline:  # under a number, where a viewer that prints the report does not stumble over it
+    """Coordinates go under a number, where a viewer that prints the report does not stumble over them."""
+    numbers = [_number(number) for number in group.numbers]
+    if group.outline:
         numbers[0].ContentSequence = [_coordinates(group.outline, "INFERRED FROM")]
-    evaluations = [
-        sr.CodeContentItem(name, value, _CONTAINS) for name, value in group.evaluations.items() if value
-    ]
+    evaluations = [constant(sr.CodeContentItem, *pair, _CONTAINS) for pair in group.evaluations]
     return _group(imprint, group, "1501", [_site(group), *numbers, *evaluations])
 
 
 def _drawn(imprint: Imprint, group: Group, outline: Outline) -> Dataset:
-    """OHIF prints a group's site beside the outline as a bare code, so the site goes under a number."""
-    numbers = _numbers(group.numbers[: group.labelled])
+    """OHIF prints a group's numbers beside the outline, and its site as a bare code: hence the short form."""
+    numbers = [_number(number) for number in group.numbers[:2]]
     numbers[0].ContentSequence = [_site(group)]
     return _group(imprint, group, "1410", [_coordinates(outline, _CONTAINS), *numbers])
 
 
 def _group(imprint: Imprint, group: Group, template: str, content: list[Dataset]) -> Dataset:
+    tracking = constant(sr.UIDRefContentItem, standard.DCM.TrackingUniqueIdentifier, "0", _CONTEXT)
     members = [
-        *sr.TrackingIdentifier(imprint.tracking_uid(group.name), group.name),
+        constant(sr.TextContentItem, standard.DCM.TrackingIdentifier, group.name, _CONTEXT),
+        item(tracking, UID=imprint.tracking_uid(group.name)),
         *content,
-        *sr.AlgorithmIdentification(group.method, group.version),
-        *_texts((standard.DCM.Comment, [wording.standing(group.model)] if group.model else [])),
+        constant(sr.TextContentItem, standard.DCM.AlgorithmName, group.method, _MODIFIES),
+        constant(sr.TextContentItem, standard.DCM.AlgorithmVersion, group.version, _MODIFIES),
+        *([_text(standard.DCM.Comment, wording.standing(group.model))] if group.model else []),
     ]
-    return _container(standard.DCM.MeasurementGroup, members, template)
+    heading = constant(sr.ContainerContentItem, standard.DCM.MeasurementGroup, False, template, _CONTAINS)
+    return item(heading, ContentSequence=members)
 
 
-def _container(name: Code, members: list[Dataset], template: str | None = None) -> Dataset:
-    container = sr.ContainerContentItem(name, False, template, _CONTAINS)
-    if members:
-        container.add_new("ContentSequence", "SQ", members)
-    return container
+def _text(name: Code, value: str) -> Dataset:
+    return item(constant(sr.TextContentItem, name, "", _CONTAINS), TextValue=value)
 
 
-def _texts(*paragraphs: tuple[Code, Sequence[str]]) -> list[Dataset]:
-    return [sr.TextContentItem(name, "\r\n".join(lines), _CONTAINS) for name, lines in paragraphs if lines]
-
-
-def _numbers(numbers: Iterable[Number]) -> list[Dataset]:
+def _number(number: Number) -> Dataset:
     """Viewers print NumericValue, so that is rounded; FloatingPointValue holds every digit."""
-    items: list[Dataset] = []
-    for number in numbers:
-        if number.value is not None:
-            items.append(sr.NumContentItem(number.concept, float(number.value), number.unit, None, _CONTAINS))
-            items[-1].MeasuredValueSequence[0].NumericValue = f"{number.value:.{number.decimals}f}"
-    return items
+    measured = item(
+        MeasurementUnitsCodeSequence=[constant(sr.CodedConcept, *number.unit)],
+        NumericValue=f"{round(number.value, 3 if abs(number.value) < 1 else 2):g}",
+        FloatingPointValue=float(number.value),
+    )
+    blank = constant(sr.NumContentItem, number.concept, 0, number.unit, None, _CONTAINS)
+    return item(blank, MeasuredValueSequence=[measured])
 
 
 def _site(group: Group) -> Dataset:
-    return sr.FindingSite(standard.SCT.Breast, codes.LATERALITIES[group.side])
+    return constant(sr.FindingSite, standard.SCT.Breast, codes.LATERALITIES[group.side])
 
 
-def _coordinates(outline: Outline, relationship: str | sr.RelationshipTypeValues) -> Dataset:
-    image = sr.ContentItem("IMAGE", standard.SCT.Source, "SELECTED FROM")
-    image.ReferencedSOPSequence = [reference(outline.frame)]
-    region = sr.ScoordContentItem(
-        standard.DCM.ImageRegion, "POLYLINE", outline.points, relationship_type=relationship
+def _coordinates(outline: Outline, relationship: str) -> Dataset:
+    image = constant(sr.ContentItem, "IMAGE", standard.DCM.OriginalSource, "SELECTED FROM")
+    return item(
+        constant(sr.ContentItem, "SCOORD", standard.DCM.ImageRegion, relationship),
+        GraphicType="POLYLINE",
+        GraphicData=outline.points.ravel().tolist(),
+        ContentSequence=[item(image, ReferencedSOPSequence=[reference(outline.frame)])],
     )
-    region.ContentSequence = [image]
-    return region

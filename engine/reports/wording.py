@@ -1,16 +1,19 @@
 """Every sentence that a radiologist reads. The report and the summary image both take theirs from here."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+
+from pydicom.sr.coding import Code
 
 from engine.bundle import ModelUse, ScoreName, Standing
 from engine.findings import Findings
-from engine.mammography.findings import Mammogram
+from engine.mammography.findings import Mammogram, View
 from engine.mammography.texture.findings import Texture
 from engine.mri.findings import Breast, Mri, Region
 from engine.mri.scores import BreastScores, FollowUp
 from engine.reports import codes
+from engine.reports.edition import Edition
 from engine.risk.estimate import Figure, Risk
 from engine.terms import Side
 
@@ -28,29 +31,28 @@ _SCORE_NAMES = {
 
 @dataclass(frozen=True)
 class Statement:
-    """The picture sets the value large; the report joins the three."""
+    """The picture sets the value large and gives each detail a line; the report runs them together."""
 
     title: str
     value: str
-    detail: str = ""
+    details: tuple[str, ...]
 
     def __str__(self) -> str:
-        return _sentences(f"{self.title}: {self.value}", self.detail)
+        return " ".join([_sentence(f"{self.title}: {self.value}"), *self.details])
 
 
 def impression(findings: Findings) -> list[str]:
     """A few lines that can be pasted into a report."""
-    lines: list[object] = [RESEARCH_MARK] if findings.research else []
+    lines: list[Statement | str] = [RESEARCH_MARK] if findings.research else []
     if findings.refusal:
-        lines.append(Statement("Not assessed", findings.refusal.message))
+        lines.append(_statement("Not assessed", findings.refusal.message))
     if findings.mammogram:
-        lines.append(density(findings.mammogram))
-    if findings.risk:
-        if findings.risk.relative:
-            lines.append(relative_risk(findings.risk, findings.risk.relative))
-        lines += [absolute_risk(title, figure) for title, figure in absolute_risks(findings.risk).items()]
+        lines.append(density(findings.mammogram, findings.risk))
+    if risk := findings.risk:
+        lines += [relative_risk(risk, risk.relative)] if risk.relative else []
+        lines += [absolute_risk(concept, figure) for concept, figure in absolute_risks(risk).items()]
     if findings.texture:
-        lines.append(f"{texture(findings.texture)} {standing(findings.texture.model)}")
+        lines += [texture(findings.texture), standing(findings.texture.model)]
     if mri := findings.mri:
         for breast in breasts(mri):
             lines.append(region_count(breast))
@@ -62,32 +64,29 @@ def impression(findings: Findings) -> list[str]:
     return [str(line) for line in lines]
 
 
-def density(mammogram: Mammogram) -> Statement:
-    others = [category for category in mammogram.plausible_categories if category != mammogram.category]
-    also = f"; it could also be read as {' or '.join(others)}" if others else ""
-    return Statement(
+def density(mammogram: Mammogram, risk: Risk | None) -> Statement:
+    others = " or ".join(other for other in mammogram.plausible_categories if other != mammogram.category)
+    return _statement(
         "Breast density",
-        f"{mammogram.percent_density:.0f}%, category {mammogram.category}",
-        _sentences(
-            f"{codes.COMPOSITIONS[mammogram.category].meaning} by our estimate{also}",
-            _by_side(mammogram.breast_density_pct, "{:.0f}%"),
-        ),
+        f"{mammogram.percent_density:.0f}%, estimated category {mammogram.category}",
+        codes.COMPOSITIONS[mammogram.category].meaning
+        + (f"; category {others} is also plausible" if others else ""),
+        _by_side(mammogram.breast_density_pct, "{:.0f}%"),
+        f"The radiologist read category {risk.category}" if risk and risk.category_from_radiologist else None,
     )
 
 
 def relative_risk(risk: Risk, figure: Figure) -> Statement:
-    source = "the radiologist's" if risk.category_from_radiologist else "the estimated"
-    return Statement(
+    times = "{:.1f}".format
+    return _statement(
         codes.RELATIVE_RISK.meaning,
-        f"{figure.value:.2f} times the average",
-        _sentences(
-            f"From {source} density category, {risk.category}",
-            _range(*(f"{bound:.2f}" for bound in figure.range)) if figure.range else "",
-        ),
+        f"{times(figure.value)} times the average",
+        f"From the radiologist's category, {risk.category}" if risk.category_from_radiologist else None,
+        _range(figure, times, "times"),
     )
 
 
-def absolute_risks(risk: Risk) -> dict[codes.Code, Figure]:
+def absolute_risks(risk: Risk) -> dict[Code, Figure]:
     figures = {
         codes.FIVE_YEAR_RISK: risk.five_year,
         codes.GAIL_FIVE_YEAR_RISK: risk.gail_five_year,
@@ -96,91 +95,67 @@ def absolute_risks(risk: Risk) -> dict[codes.Code, Figure]:
     return {concept: figure for concept, figure in figures.items() if figure}
 
 
-def absolute_risk(concept: codes.Code, figure: Figure) -> Statement:
-    return Statement(
-        concept.meaning,
-        in_thousand(figure.value),
-        _sentences(
-            "" if figure.average is None else f"The average for her age is {in_thousand(figure.average)}",
-            _range(_count(figure.range[0]), in_thousand(figure.range[1])) if figure.range else "",
-        ),
+def absolute_risk(concept: Code, figure: Figure) -> Statement:
+    average = "" if figure.average is None else f" (average {_in_thousand(figure.average)})"
+    return _statement(
+        concept.meaning, _in_thousand(figure.value) + average, _range(figure, _count, "in 1,000")
     )
 
 
 def texture(found: Texture) -> Statement:
-    ranked = _SCORE_NAMES[found.ranked_by]
-    value = [f"{found.score:.2f}"]
+    rank = []
     if found.percentile is not None:
-        value.append(f"percentile {int(found.percentile)}")  # rounded down: 89.6 is not in the top 10%
+        rank.append(f"percentile {int(found.percentile)}")  # rounded down: 89.6 is not in the top 10%
     if found.in_top_tenth is not None:
-        value.append("in the top 10%" if found.in_top_tenth else "not in the top 10%")
-    return Statement(
+        rank.append("top 10%" if found.in_top_tenth else "not top 10%")
+    combined = "" if found.combined_score is None else f"; with risk factors {found.combined_score:.2f}"
+    return _statement(
         codes.TEXTURE_SCORE.meaning,
-        ", ".join(value),
-        _sentences(
-            _by_side(found.breast_scores, "{:.2f}"),
-            "" if found.combined_score is None else f"With risk factors {found.combined_score:.2f}",
-            f"Ranked by the {ranked}" if len(value) > 1 else "",
-            _calibrated(found.risk, found.risk_horizon_years),
-        ),
+        ", ".join([f"{found.score:.2f}", *rank]),
+        _by_side(found.breast_scores, "{:.2f}") + combined,
+        f"Ranked by the {_SCORE_NAMES[found.ranked_by]}" if rank else None,
+        _calibrated(found.risk, found.risk_horizon_years),
     )
-
-
-def breasts(mri: Mri) -> list[Breast]:
-    return [mri.breasts[side] for side in READING_ORDER if side in mri.breasts]
-
-
-def named_regions(breast: Breast) -> dict[str, Region]:
-    """R1 is the most concerning region of the right breast."""
-    return {f"{breast.side.letter}{rank}": found for rank, found in enumerate(breast.regions, 1)}
-
-
-def breast_name(side: Side) -> str:
-    return f"{side.title()} breast"
 
 
 def region_count(breast: Breast) -> Statement:
     count, background = len(breast.regions), breast.background_enhancement_pct
-    return Statement(
-        breast_name(breast.side),
-        f"{_plural(count, 'region')} of concern" if count else "no region of concern found",
-        "" if background is None else f"Background enhancement in {background:.0f}% of the gland.",
+    return _statement(
+        f"{breast.side.title()} breast",
+        f"{_plural(count, 'region')} of concern" if count else "no region found",
+        None if background is None else f"Background enhancement in {background:.0f}% of the gland",
     )
 
 
 def region(name: str, found: Region, mri: Mri) -> Statement:
     position = f" at {found.clock_position} o'clock" if found.clock_position else ""
-    prior = f"the prior exam of {mri.prior_date}" if mri.prior_date else "the prior exam"
-    change = ""
+    prior, change = f"on {mri.prior_date or 'the prior exam'}", None
     if found.change:
-        before = found.change.prior_size_mm
-        change = f"Not found on {prior}" if before is None else f"Was {before:.0f} mm on {prior}"
-    return Statement(
-        f"Region {name}",
-        f"{found.size_mm:.0f} mm{position}" + (f", {found.curve}" if found.curve else ""),
-        _sentences(
-            f"Early enhancement {found.enhancement_pct[1]:.0f}%, volume {found.volume_ml:.2f} ml", change
-        ),
+        before_mm = found.change.prior_size_mm
+        change = f"New: not found {prior}" if before_mm is None else f"Was {before_mm:.0f} mm {prior}"
+    return _statement(
+        region_name(name),
+        f"{found.size_mm:.0f} mm{position}",
+        f"Early enhancement {found.enhancement_pct[1]:.0f}%" + (f", {found.curve}" if found.curve else ""),
+        change,
     )
 
 
 def one_year(side: Side, scores: BreastScores) -> Statement:
     scored = scores.one_year_score is not None
     group = f", {scores.group} group" if scores.group else ""
-    return Statement(
+    return _statement(
         f"{codes.ONE_YEAR_SCORE.meaning}, {side} breast",
         f"{scores.one_year_score:.2f}{group}" if scored else "none",
-        _sentences(
-            _calibrated(scores.one_year_risk, 1) if scored else "",
-            scores.note or "",
-            scores.follow_up.advice if scores.follow_up else "",
-            "" if scores.diagnostic_score is None else f"Diagnostic score {scores.diagnostic_score:.2f}",
-        ),
+        scores.follow_up.advice if scores.follow_up else None,
+        scores.note,
+        None if scores.diagnostic_score is None else f"Diagnostic score {scores.diagnostic_score:.2f}",
+        _calibrated(scores.one_year_risk, 1) if scored or scores.diagnostic_score is not None else None,
     )
 
 
 def follow_up(advised: FollowUp) -> Statement:
-    return Statement("Follow-up for her, by the stricter breast", advised.advice)
+    return _statement("Her follow-up, by the stricter breast", advised.advice)
 
 
 def standing(model: ModelUse) -> str:
@@ -197,17 +172,18 @@ def standing(model: ModelUse) -> str:
     return f"Model {model.name} ({model.version}): {claim}."
 
 
-def used(findings: Findings) -> list[str]:
-    if findings.mammogram:
-        return [density.view.name for density in findings.mammogram.views]
-    dynamics = [breast.dynamic for breast in breasts(findings.mri)] if findings.mri else []
-    return list(dict.fromkeys(name for dynamic in dynamics for name in dynamic.series_names))
+def used(findings: Findings) -> str:
+    """Views by name, and an MRI by series."""
+    names = [density.view.name for density in findings.mammogram.views] if findings.mammogram else []
+    if findings.mri:
+        names += [name for breast in breasts(findings.mri) for name in breast.dynamic.series_names]
+    return "; ".join(dict.fromkeys(names))
 
 
 def left_out(findings: Findings) -> list[str]:
     """One line for each reason."""
     counts = Counter(entry.reason for entry in findings.left_out)
-    return [_sentences(f"{_plural(count, 'object')}: {reason}") for reason, count in counts.items()]
+    return [_sentence(f"{_plural(count, 'object')}: {reason}") for reason, count in counts.items()]
 
 
 def notes(findings: Findings) -> list[str]:
@@ -216,7 +192,32 @@ def notes(findings: Findings) -> list[str]:
     return [note for note in dict.fromkeys(findings.notes) if note not in said]
 
 
-def in_thousand(risk: float) -> str:
+def replacing(edition: Edition) -> str:
+    return f"v{edition.generation}, replaces earlier"
+
+
+def breasts(mri: Mri) -> list[Breast]:
+    return [mri.breasts[side] for side in READING_ORDER if side in mri.breasts]
+
+
+def named_regions(breast: Breast) -> dict[str, Region]:
+    """R1 is the most concerning region of the right breast."""
+    return {f"{breast.side.letter}{rank}": found for rank, found in enumerate(breast.regions, 1)}
+
+
+def region_name(short_name: str) -> str:
+    return f"Region {short_name}"
+
+
+def dense_tissue_name(view: View) -> str:
+    return f"Dense tissue {view.name}"
+
+
+def _statement(title: str, value: str, *details: str | None) -> Statement:
+    return Statement(title, value, tuple(_sentence(detail) for detail in details if detail))
+
+
+def _in_thousand(risk: float) -> str:
     return f"{_count(risk)} in 1,000"
 
 
@@ -224,24 +225,26 @@ def _count(risk: float) -> str:
     return f"{risk * 1000:,.0f}" if risk >= 0.001 else "under 1"
 
 
-def _range(low: str, high: str) -> str:
-    return f"Over the plausible categories, {low} to {high}"
+def _range(figure: Figure, written: Callable[[float], str], unit: str) -> str | None:
+    if not figure.range or figure.range[0] == figure.range[1]:
+        return None
+    return f"From {' to '.join(map(written, figure.range))} {unit} over the plausible density categories"
 
 
 def _calibrated(risk: float | None, years: float | None) -> str:
     if risk is None or years is None:
         return "A score is not a risk"
-    return f"Calibrated {years:g}-year risk if she has had no breast cancer: {in_thousand(risk)}"
+    return f"Calibrated {years:g}-year risk if she has had no breast cancer: {_in_thousand(risk)}"
 
 
 def _by_side(values: Mapping[Side, float], form: str) -> str:
-    parts: Iterable[str] = (f"{side} {form.format(values[side])}" for side in READING_ORDER if side in values)
-    return ", ".join(parts).capitalize()
+    sides = (f"{side} {form.format(values[side])}" for side in READING_ORDER if side in values)
+    return ", ".join(sides).capitalize()
 
 
 def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def _sentences(*parts: str) -> str:
-    return " ".join(f"{part.removesuffix('.')}." for part in parts if part)
+def _sentence(text: str) -> str:
+    return f"{text.removesuffix('.')}."

@@ -1,0 +1,129 @@
+"""Presentation states, which carry the outlines to viewers that show no SEG."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from highdicom import pr
+from highdicom.color import CIELabColor
+from pydicom import Dataset
+from pydicom.uid import GrayscaleSoftcopyPresentationStateStorage
+
+from engine.mammography import headers
+from engine.mammography.findings import ViewDensity
+from engine.mri.findings import Breast, Frame
+from engine.reports import colours, shapes, wording
+from engine.reports.imprint import Imprint, Slot
+from engine.reports.items import decimals, item, reference, references_by_series
+from engine.study import numbers, text
+from engine.terms import Side
+
+_SERIES = {Side.RIGHT: 18, Side.LEFT: 19}
+_LAYER = "FINDINGS"
+_MOST_OUTLINES = 40  # on one image; the smallest islands of dense tissue are left out
+
+
+@dataclass(frozen=True)
+class Drawing:
+    label: str
+    outlines: Sequence[shapes.Outline]  # on one frame
+
+
+def presentation_states(imprint: Imprint) -> Iterator[Dataset]:
+    """A series for each side, with a state for each view or one for the breast's MRI slices."""
+    findings = imprint.findings
+    for number, density in enumerate(findings.mammogram.views if findings.mammogram else (), 1):
+        view = density.view
+        yield _state(imprint, view.side, number, [Frame(view.instance)], [_dense_tissue(density)])
+    for breast in wording.breasts(findings.mri) if findings.mri else ():
+        if breast.regions:
+            yield _state(imprint, breast.side, 1, breast.dynamic.frames, list(_regions(breast)))
+
+
+def _dense_tissue(density: ViewDensity) -> Drawing:
+    outlines = shapes.view_outlines(density.view, density.dense)[:_MOST_OUTLINES]
+    return Drawing(f"Dense tissue {density.percent_density:.0f}%", outlines)
+
+
+def _regions(breast: Breast) -> Iterator[Drawing]:
+    for name, region in wording.named_regions(breast).items():
+        for index in range(len(region.mask)):
+            yield Drawing(name, shapes.region_outlines(breast.dynamic, region, index)[:_MOST_OUTLINES])
+
+
+def _state(
+    imprint: Imprint, side: Side, number: int, frames: Sequence[Frame], drawings: list[Drawing]
+) -> Dataset:
+    slot = Slot(_SERIES[side], f"Overlay, {side}", number)
+    mark = f" ({wording.RESEARCH_MARK})" if imprint.findings.research else ""
+    annotations = [_annotation(drawing, mark) for drawing in drawings if drawing.outlines]
+    return imprint.new(
+        GrayscaleSoftcopyPresentationStateStorage,
+        slot,
+        imprint.dated("PresentationCreation"),
+        _look(frames[len(frames) // 2]),
+        item(GraphicAnnotationSequence=annotations) if annotations else item(),
+        Modality="PR",
+        Laterality=side.letter,
+        ContentLabel="FINDINGS",
+        ContentDescription=imprint.description(slot.title),
+        ContentCreatorName="",
+        ReferencedSeriesSequence=references_by_series(
+            (frame.instance for frame in frames), "ReferencedImageSequence"
+        ),
+        DisplayedAreaSelectionSequence=[_whole_image(frames[0])],
+        GraphicLayerSequence=[
+            pr.GraphicLayer(_LAYER, 1, display_color=CIELabColor.from_rgb(*colours.FINDING))
+        ],
+    )
+
+
+def _annotation(drawing: Drawing, mark: str) -> Dataset:
+    widest = drawing.outlines[0]
+    top = widest.points[widest.points[:, 1].argmin()].tolist()
+    return item(
+        ReferencedImageSequence=[reference(widest.frame)],
+        GraphicLayer=_LAYER,
+        GraphicObjectSequence=[
+            pr.GraphicObject("POLYLINE", line.points, "PIXEL") for line in drawing.outlines
+        ],
+        TextObjectSequence=[pr.TextObject(drawing.label + mark, "PIXEL", anchor_point=(top[0], top[1]))],
+    )
+
+
+def _whole_image(frame: Frame) -> Dataset:
+    spacing = headers.spacing(_macro(frame, "PixelMeasuresSequence"))
+    return item(
+        DisplayedAreaTopLeftHandCorner=[1, 1],
+        DisplayedAreaBottomRightHandCorner=[frame.instance.header.Columns, frame.instance.header.Rows],
+        PresentationSizeMode="SCALE TO FIT",
+        PresentationPixelAspectRatio=[round(mm * 10_000) for mm in spacing.mm] if spacing else [1, 1],
+    )
+
+
+def _look(frame: Frame) -> Dataset:
+    """A state replaces the image's own rescale, window and inversion, so it has to repeat them."""
+    inverse = text(frame.instance.header, "PhotometricInterpretation") == "MONOCHROME1"
+    look = item(PresentationLUTShape="INVERSE" if inverse else "IDENTITY")
+    rescale, voi = _macro(frame, "PixelValueTransformationSequence"), _macro(frame, "FrameVOILUTSequence")
+    if (slope := numbers(rescale, "RescaleSlope")) and (intercept := numbers(rescale, "RescaleIntercept")):
+        look = item(
+            look, RescaleSlope=decimals(slope), RescaleIntercept=decimals(intercept), RescaleType="US"
+        )
+    if (centres := numbers(voi, "WindowCenter")) and (widths := numbers(voi, "WindowWidth")):
+        window = item(
+            WindowCenter=decimals(centres[:1]),
+            WindowWidth=decimals(widths[:1]),
+            VOILUTFunction=text(voi, "VOILUTFunction") or "LINEAR",
+        )
+        look.SoftcopyVOILUTSequence = [window]
+    elif table := next(headers.items(voi, "VOILUTSequence"), None):
+        look.SoftcopyVOILUTSequence = [item(VOILUTSequence=[table])]
+    return look
+
+
+def _macro(frame: Frame, keyword: str) -> Dataset:
+    """Where a frame's attributes are: in its own functional group, the shared one, or the header."""
+    header = frame.instance.header
+    own = list(headers.items(header, "PerFrameFunctionalGroupsSequence"))[(frame.number or 1) - 1 :][:1]
+    groups = [*own, *headers.items(header, "SharedFunctionalGroupsSequence")]
+    return next((macro for group in groups for macro in headers.items(group, keyword)), header)

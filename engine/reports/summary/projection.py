@@ -1,0 +1,155 @@
+"""Pictures of an MRI's subtraction, turned as radiologists view them, however the scanner stored it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy.optimize import linear_sum_assignment
+
+from engine.mri.findings import Box, Breast, Dynamic, Grid, Plane, Region
+from engine.reports import shapes
+from engine.reports.colours import BLACK, FINDING, GREY
+from engine.reports.summary import anatomy
+from engine.reports.summary.lettering import font
+from engine.reports.wording import named_regions
+
+# For each plane, the LPS axes that run into the page, down it and across it. The head is up.
+_AXES = {Plane.AXIAL: (2, 1, 0), Plane.SAGITTAL: (0, 2, 1), Plane.CORONAL: (1, 2, 0)}
+_EDGES = {Plane.AXIAL: "ARL", Plane.SAGITTAL: "HAP"}  # at the top, the left and the right
+_SKIN_LINE = 0.12  # of white: enough to show the breast's shape where nothing enhances
+_CLOSE_UP_MM = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Viewpoint:
+    """The turn of a grid's axes that comes nearest to looking at a plane."""
+
+    grid: Grid
+    order: tuple[int, ...]
+    steps: tuple[int, ...]
+
+    @classmethod
+    def of(cls, grid: Grid, plane: Plane) -> "Viewpoint":
+        directions = grid.affine[:3, :3] / grid.spacing_mm
+        directions[2] *= -1
+        nearest = linear_sum_assignment(np.abs(directions), maximize=True)[1]
+        order = tuple(int(nearest[axis]) for axis in _AXES[plane])
+        return cls(grid, order, tuple(int(np.sign(directions[axis, nearest[axis]])) for axis in _AXES[plane]))
+
+    def project(self, volume: np.ndarray) -> np.ndarray:
+        """The maximum along each line of sight."""
+        flat = volume.max(axis=self.order[0], keepdims=True).transpose(self.order)[0]
+        return flat[:: self.steps[1], :: self.steps[2]]
+
+    def size_mm(self, box: Box) -> np.ndarray:
+        """Width and height."""
+        return (np.array([axis.stop - axis.start for axis in box]) * self.grid.spacing_mm)[
+            list(self.order[:0:-1])
+        ]
+
+    def place(self, inner: Box, box: Box) -> np.ndarray:
+        """Left, top, right and bottom of a box within another, as shares of the other's width and height."""
+        shares = []
+        for axis, step in zip(self.order[:0:-1], self.steps[:0:-1], strict=True):
+            ends = (np.array([inner[axis].start, inner[axis].stop]) - box[axis].start) / (
+                box[axis].stop - box[axis].start
+            )
+            shares.append(ends if step > 0 else 1 - ends[::-1])
+        return np.array(shares).T.ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Mip:
+    """One breast's subtraction, projected onto one plane."""
+
+    breast: Breast
+    plane: Plane
+    viewpoint: Viewpoint
+    box: Box
+    values: np.ndarray
+    silhouette: np.ndarray
+
+    @property
+    def size_mm(self) -> np.ndarray:
+        return self.viewpoint.size_mm(self.box)
+
+    def draw(self, white: float, pixels_per_mm: float) -> Image.Image:
+        width, height = np.maximum(self.size_mm * pixels_per_mm, 1).astype(int).tolist()
+        lifted = (_SKIN_LINE * white + (1 - _SKIN_LINE) * np.maximum(self.values, 0)) * self.silhouette
+        image = anatomy.grey(lifted, white, (width, height)).convert("RGB")
+        pen = ImageDraw.Draw(image)
+        places = (((width / 2, 0), "ma"), ((1, height / 2), "lm"), ((width - 1, height / 2), "rm"))
+        for letter, (at, anchor) in zip(_EDGES[self.plane], places, strict=True):
+            pen.text(at, letter, GREY, font(16), anchor, stroke_width=2, stroke_fill=BLACK)
+        for name, region in reversed(named_regions(self.breast).items()):
+            corners = self.viewpoint.place(region.box, self.box) * (width, height, width, height)
+            left, top, right, bottom = (corners + np.array([-6, -6, 6, 6])).tolist()
+            pen.rounded_rectangle((left, top, right, bottom), 8, outline=FINDING, width=2)
+            at = (
+                min(max((left + right) / 2, 18), width - 18),
+                top - 13 if top > 24 else min(bottom + 13, height - 12),
+            )
+            pen.text(at, name, FINDING, font(20, bold=True), "mm", stroke_width=3, stroke_fill=BLACK)
+        return image
+
+
+def mips(breast: Breast) -> list[Mip]:
+    """Axial, then sagittal. Heart and chest wall are left out."""
+    box = _extent(breast)
+    mask = breast.mask[box].copy()
+    for region in breast.regions:
+        mask[_within(region.box, box)] |= region.mask
+    subtraction = _subtraction(breast.dynamic, box)
+    subtraction *= mask
+    viewpoints = {plane: Viewpoint.of(breast.dynamic.grid, plane) for plane in _EDGES}
+    return [
+        Mip(breast, plane, at, box, at.project(subtraction), at.project(mask))
+        for plane, at in viewpoints.items()
+    ]
+
+
+def close_up(dynamic: Dynamic, region: Region, size: int) -> Image.Image:
+    """The subtraction around a region, on the acquired slice that holds most of it."""
+    grid, index = dynamic.grid, shapes.largest_slice(region)
+    lengths_mm = np.array(region.mask.shape) * grid.spacing_mm
+    reach = np.ceil(max(_CLOSE_UP_MM, 1.4 * lengths_mm[1:].max()) / 2 / grid.spacing_mm).astype(int)
+    rows, columns = (
+        slice(
+            max(0, (axis.start + axis.stop) // 2 - half), min(limit, (axis.start + axis.stop + 1) // 2 + half)
+        )
+        for axis, half, limit in zip(region.box[1:], reach[1:], grid.shape[1:], strict=True)
+    )
+    box = (slice(region.box[0].start + index, region.box[0].start + index + 1), rows, columns)
+    subtraction = _subtraction(dynamic, box)
+    mask = np.zeros(subtraction.shape, bool)
+    mask[(0, *_within(region.box, box)[1:])] = region.mask[index]
+    viewpoint = Viewpoint.of(grid, dynamic.plane)
+    width, height = (
+        np.maximum(viewpoint.size_mm(box) * size / viewpoint.size_mm(box).max(), 1)
+        .round()
+        .astype(int)
+        .tolist()
+    )
+    white = float(np.percentile(subtraction[mask], 95))
+    image = anatomy.grey(viewpoint.project(subtraction), white, (width, height))
+    anatomy.outline(image, viewpoint.project(mask))
+    return image
+
+
+def _subtraction(dynamic: Dynamic, box: Box) -> np.ndarray:
+    return dynamic.phases[1][box] - dynamic.phases[0][box]
+
+
+def _extent(breast: Breast) -> Box:
+    """The box around a breast and its regions."""
+    across_slices = breast.mask.any(axis=0)
+    held = breast.mask.any(axis=(1, 2)), across_slices.any(axis=1), across_slices.any(axis=0)
+    for region in breast.regions:
+        for occupied, axis in zip(held, region.box, strict=True):
+            occupied[axis] = True
+    slices, rows, columns = (slice(int(on.argmax()), len(on) - int(on[::-1].argmax())) for on in held)
+    return slices, rows, columns
+
+
+def _within(inner: Box, box: Box) -> tuple[slice, ...]:
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, box, strict=True))
