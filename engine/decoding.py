@@ -11,14 +11,15 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels import pixel_array
 
 from engine.errors import Reason, Refusal
+from engine.jpeg_process import decode_apart
 from engine.study import Instance
 
 UNDECODABLE = "An image is damaged or cannot be decoded. Send the study again, uncompressed."
 
 _PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
 _TAG_BYTES = {uid.ImplicitVRLittleEndian: 8, uid.ExplicitVRLittleEndian: 12}  # with the VR and the length
-_END_OF_IMAGE = b"\xff\xd9"  # in JPEG, JPEG-LS and JPEG 2000 alike
-# Named, because pydicom would try GDCM first.
+_END_OF_IMAGE = b"\xff\xd9"  # in JPEG-LS and JPEG 2000 alike
+# Named, because pydicom would try GDCM first, which aborts on damaged data.
 _PLUGINS = {
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
@@ -31,8 +32,7 @@ def decode(instance: Instance) -> np.ndarray:
         try:
             pixels = _read_plain(file, instance.header)
             if pixels is None:
-                file.seek(0)
-                pixels = _decode(pydicom.dcmread(file))
+                pixels = _decode(instance)
         except MemoryError:
             raise
         except Exception as error:  # each codec has its own errors
@@ -61,9 +61,12 @@ def _read_plain(file: BinaryIO, header: Dataset) -> np.ndarray | None:
     return pixels.reshape((frames, header.Rows, header.Columns)[frames == 1 :])
 
 
-def _decode(dataset: Dataset) -> np.ndarray:
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax.is_compressed and syntax != uid.RLELossless:
+def _decode(instance: Instance) -> np.ndarray:
+    syntax = instance.header.file_meta.TransferSyntaxUID
+    if syntax in uid.JPEGTransferSyntaxes:
+        return decode_apart(instance.path)
+    dataset = pydicom.dcmread(instance.path)
+    if syntax in _PLUGINS:
         frames = int(dataset.get("NumberOfFrames") or 1)
         for frame in generate_frames(dataset.PixelData, number_of_frames=frames):
             if _END_OF_IMAGE not in frame.rstrip(b"\0")[-10:]:  # codecs would make up the rest

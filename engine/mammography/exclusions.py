@@ -26,6 +26,7 @@ class Exclusion(StrEnum):
     """Why an object cannot be a standard view, in the report's words."""
 
     NOT_A_MAMMOGRAM = "Not a mammogram image"
+    DAMAGED = "The file breaks off before its image"
     QUALITY_CONTROL = "Quality-control image"
     SPECIMEN = "Specimen image"
     BIOPSY = "Biopsy image"
@@ -87,6 +88,7 @@ def exclusion(header: Dataset) -> Exclusion | None:
     found = _named(header) | {_MODIFIERS.get(name) for name in headers.modifiers(header)}
     paddle = headers.words(header, "PaddleDescription")
     marks = {
+        Exclusion.DAMAGED: "Rows" not in header,
         Exclusion.QUALITY_CONTROL: text(header, "QualityControlImage") == "YES",
         Exclusion.SPECIMEN: "SPECIMEN" in (headers.view_label(header), text(header, "ViewPosition")),
         Exclusion.CONTRAST: _has_contrast_agent(header),

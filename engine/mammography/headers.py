@@ -61,7 +61,7 @@ class Spacing:
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """What brings stored pixels upright with the chest wall at the left: the flips, then the transposition."""
+    """What brings stored pixels upright with the chest wall at the left. The flips come first."""
 
     flip_rows: bool = False
     flip_columns: bool = False
@@ -158,7 +158,9 @@ def is_film(header: Dataset) -> bool:
 
 
 def device(header: Dataset) -> str:
-    return f"{text(header, 'Manufacturer')} {text(header, 'ManufacturerModelName')}".strip() or "unknown"
+    """A unit's raw images get our flavor and not the vendor's, so they count as another device."""
+    name = f"{text(header, 'Manufacturer')} {text(header, 'ManufacturerModelName')}".strip() or "unknown"
+    return f"{name} (raw)" if is_raw(header) else name
 
 
 def _lookup(item: Dataset, codes: dict[str, tuple[str, ...]]) -> str | None:

@@ -14,6 +14,7 @@ from engine.mammography.findings import Projection
 MIN_AREA_PIXELS = 150
 MIN_SHARE_OF_FRAME = 0.01
 NECK = 0.035  # of the breast's size; labels and paddle edges hang on by less
+SCATTER = 0.08  # of the step from air to tissue: the glow that surrounds a breast on film
 FULL_FRAME = 0.95  # a region that fills its box like this is the exposed field, not a breast
 
 
@@ -97,12 +98,16 @@ def is_cut_off(breast: np.ndarray, projection: Projection) -> bool:
 
 
 def _air_level(image: np.ndarray) -> float:
-    """The foot of the air's peak in the histogram."""
+    """The foot of the air's peak in the histogram, raised above the scatter unless the unit blanked the air."""
     split = threshold_otsu(image)
-    counts, edges = np.histogram(image, 128, (image.min(), np.median(image[image > split])))
+    tissue = np.median(image[image > split])
+    counts, edges = np.histogram(image, 128, (image.min(), tissue))
     peak = counts[edges[:-1] <= split].argmax()
     drop = np.linspace(counts[peak], 0, len(counts) - peak) - counts[peak:]
-    return float(edges[peak + drop.argmax()])
+    foot = edges[peak + max(1, drop.argmax())]
+    air = image[image <= foot]
+    is_blanked = np.mean(air == np.median(air)) > 0.97
+    return float(foot if is_blanked else foot + SCATTER * (tissue - foot))
 
 
 def _is_breast(image: np.ndarray, body: np.ndarray) -> bool:

@@ -29,7 +29,8 @@ class Placement:
             ((np.arange(min(room, int(size * scale))) + 0.5) / scale).astype(np.intp)
             for room, scale, size in zip(covered.shape, self.scale, mask.shape, strict=True)
         )
-        covered[: len(rows), : len(columns)] = mask[:, columns][rows]
+        step = -1 if covered.strides[1] < 0 else 1  # writing backwards is slow
+        covered[: len(rows), : len(columns)][:, ::step] = mask.take(columns[::step], 1).take(rows, 0)
         return stored
 
     def points_to_stored(self, points: np.ndarray) -> np.ndarray:

@@ -132,6 +132,8 @@ def _refuse_if_unfit(study: Study, selection: Selection, reasons: set[str], opti
             check_size(instance, options)
     if selection.candidates:
         return
+    if Exclusion.DAMAGED in reasons:
+        raise Refusal(Reason.UNREADABLE, "A file is damaged. Send the study again.", selection.left_out)
     if TILE in reasons:
         raise Refusal(Reason.TILED, TILED, selection.left_out)
     if Exclusion.SYNTHETIC in reasons:
