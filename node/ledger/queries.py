@@ -2,10 +2,11 @@
 
 import json
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from node.ledger.database import Database
-from node.ledger.records import Backlog, Event, Result, ShadowScore, State, StoredObject, StudyRecord
+from node.ledger.records import Backlog, Event, Result, State, StoredObject, StudyRecord
 
 
 class Ledger(Database):
@@ -49,12 +50,12 @@ class Ledger(Database):
 
     def results(self, study_id: int) -> list[Result]:
         """Every generation, oldest first."""
-        found = []
-        for row in self.execute("SELECT * FROM results WHERE study = ? ORDER BY generation", study_id):
-            fields = dict(row) | {key: json.loads(row[key]) for key in ("assessment", "files", "used")}
-            del fields["study"]
-            found.append(Result(**fields))
-        return found
+        sql = (
+            "SELECT generation, created_at, assessment, age_years, is_phantom, basis, content"
+            " FROM results WHERE study = ? ORDER BY generation"
+        )
+        rows = self.execute(sql, study_id)
+        return [Result(**dict(row) | {"assessment": json.loads(row["assessment"])}) for row in rows]
 
     def result(self, study_id: int) -> Result | None:
         """The current generation."""
@@ -63,8 +64,11 @@ class Ledger(Database):
     def backlogs(self) -> list[Backlog]:
         found = []
         for row in self.execute("SELECT * FROM destinations"):
-            sql = "SELECT count(DISTINCT study), count(*) FROM deliveries WHERE destination = ? AND due_at NOT NULL"
-            [(studies, objects)] = self.execute(sql, row["name"])
+            [(studies, objects)] = self.execute(
+                "SELECT count(DISTINCT study), count(*) FROM deliveries"
+                " WHERE destination = ? AND due_at IS NOT NULL",
+                row["name"],
+            )
             found.append(
                 Backlog(
                     destination=row["name"],
@@ -78,10 +82,9 @@ class Ledger(Database):
             )
         return found
 
-    def shadow_scores(self) -> list[ShadowScore]:
-        """Every score that went into no report. They outlive the images."""
-        rows = self.execute(
-            "SELECT patient_id, accession_number, uid AS study_uid, bundle_version, side, sources, name, value"
-            " FROM shadow_scores JOIN studies ON id = study"
-        )
-        return [ShadowScore(**dict(row) | {"sources": tuple(json.loads(row["sources"]))}) for row in rows]
+    def assessed(self) -> Iterator[tuple[StudyRecord, Result]]:
+        """Each study's current result, with its scores in shadow. They outlive the images."""
+        last = 0
+        while page := self.select("WHERE id > ? AND generation ORDER BY id LIMIT 1000", last):
+            yield from ((study, result) for study in page if (result := self.result(study.id)))
+            last = page[-1].id

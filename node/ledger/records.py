@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from engine.assessment import Assessment
 
 
 class State(StrEnum):
@@ -32,6 +36,8 @@ class StudyRecord:
     study_date: str  # YYYY-MM-DD, or empty
     sender: str  # calling AE title
     queue: str  # MR for a study with an MR image, MG for any other
+    modality: str | None  # MG or MR once its headers have been read, if it is a breast study
+    complete: bool  # four views, or a usable dynamic series
     purpose: str
     state: str
     reason: str
@@ -42,7 +48,7 @@ class StudyRecord:
     quiet_s: float | None  # None until its headers have been read
     due_at: float
     job: str | None
-    attempt: int
+    failures: int  # of jobs, in a row
     inputs: str  # digest of the files and clinical row that were last assessed
     clinical: str  # digest of that clinical row alone
     generation: int  # of its current results; 0 before the first
@@ -64,14 +70,26 @@ class Result:
 
     generation: int
     created_at: float
-    state: str  # the final state that it leads to
-    reason: str
-    research: bool
-    assessment: dict[str, Any]  # as `assess --json` prints it
-    files: list[dict[str, str]]  # the fields of a ResultFile, each path relative to the spool
-    used: list[str]  # SOP Instance UIDs
+    assessment: dict[str, Any]  # the fields of an Assessment, with paths relative to the spool
+    age_years: int | None
+    is_phantom: bool
     basis: str  # digest of which images were used and of the patient's details
     content: str  # digest of those images' bytes
+
+    @property
+    def files(self) -> list[dict[str, str]]:
+        """The fields of each ResultFile."""
+        return self.assessment["results"]
+
+    @property
+    def state(self) -> State:
+        """The final state that it leads to."""
+        return (
+            State.FAILED if self.assessment["reason_code"] == "failed" else State(self.assessment["status"])
+        )
+
+    def typed(self) -> "Assessment":
+        return _assessments().validate_python(self.assessment)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,13 +112,11 @@ class Backlog:
     next_attempt_at: float | None  # None unless the whole destination is backing off
 
 
-@dataclass(frozen=True, kw_only=True)
-class ShadowScore:
-    patient_id: str
-    accession_number: str
-    study_uid: str
-    bundle_version: str
-    side: str | None
-    sources: tuple[str, ...]  # device models or MRI protocols
-    name: str
-    value: float
+@cache
+def _assessments() -> Any:
+    # Imported late, since `status` reads the ledger and must start quickly.
+    from pydantic import TypeAdapter
+
+    from engine.assessment import Assessment
+
+    return TypeAdapter(Assessment)

@@ -10,6 +10,8 @@ STEPS = (
         study_date TEXT NOT NULL DEFAULT '',
         sender TEXT NOT NULL DEFAULT '',
         queue TEXT NOT NULL DEFAULT 'MG',
+        modality TEXT,
+        complete INTEGER NOT NULL DEFAULT 0,
         purpose TEXT NOT NULL DEFAULT 'clinical',
         state TEXT NOT NULL,
         reason TEXT NOT NULL DEFAULT '',
@@ -20,7 +22,7 @@ STEPS = (
         quiet_s REAL,
         due_at REAL NOT NULL DEFAULT 0,
         job TEXT,
-        attempt INTEGER NOT NULL DEFAULT 0,
+        failures INTEGER NOT NULL DEFAULT 0,
         inputs TEXT NOT NULL DEFAULT '',
         clinical TEXT NOT NULL DEFAULT '',
         generation INTEGER NOT NULL DEFAULT 0,
@@ -30,6 +32,7 @@ STEPS = (
     CREATE INDEX studies_by_state ON studies (state);
     CREATE INDEX studies_by_accession ON studies (accession_number);
     CREATE INDEX studies_receiving ON studies (queue, due_at) WHERE state = 'receiving';
+    -- 'clinical' sorts after 'backfill'.
     CREATE INDEX studies_queued ON studies (queue, purpose DESC, id) WHERE state = 'queued';
     CREATE INDEX studies_in_spool ON studies (finished_at) WHERE in_spool;
 
@@ -66,26 +69,13 @@ STEPS = (
         study INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
         generation INTEGER NOT NULL,
         created_at REAL NOT NULL,
-        state TEXT NOT NULL,
-        reason TEXT NOT NULL,
-        research INTEGER NOT NULL,
         assessment TEXT NOT NULL,
-        files TEXT NOT NULL,
-        used TEXT NOT NULL,
+        age_years INTEGER,
+        is_phantom INTEGER NOT NULL,
         basis TEXT NOT NULL,
         content TEXT NOT NULL,
         PRIMARY KEY (study, generation)
     );
-
-    CREATE TABLE shadow_scores (
-        study INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
-        bundle_version TEXT NOT NULL,
-        side TEXT,
-        sources TEXT NOT NULL,
-        name TEXT NOT NULL,
-        value REAL NOT NULL
-    );
-    CREATE INDEX shadow_scores_by_study ON shadow_scores (study);
 
     CREATE TABLE deliveries (
         id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -215,13 +215,13 @@ class Orthanc(Program):
         for path in paths:
             self.request("/instances", Path(path).read_bytes())
 
-    def files(self, study_uid="*", modality="*"):
+    def files(self, study_uid="", modality=""):
         """The bytes of each stored object that matches."""
         query = {"Level": "Instance", "Query": {"StudyInstanceUID": study_uid, "Modality": modality}}
         found = json.loads(self.request("/tools/find", json.dumps(query).encode()))
         return [self.request(f"/instances/{instance}/file") for instance in found]
 
-    def datasets(self, study_uid="*", modality="*"):
+    def datasets(self, study_uid="", modality=""):
         return [pydicom.dcmread(io.BytesIO(content)) for content in self.files(study_uid, modality)]
 
 

@@ -1,0 +1,75 @@
+"""Deleting: images some days after delivery, and all of a patient's data on request."""
+
+import secrets
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from node.ledger import Ledger, Purpose, State, StudyRecord
+from node.spool import Spool, sync
+
+_DAY_S = 86400
+_AT_A_TIME = 100
+
+
+def expire(ledger: Ledger, spool: Spool, image_days: float) -> bool:
+    """Only a finished study has a time of finishing, so undelivered work is never deleted."""
+    clause = "WHERE in_spool AND finished_at < ? LIMIT ?"
+    studies = ledger.select(clause, time.time() - image_days * _DAY_S, _AT_A_TIME)
+    return (
+        sum(drop_images(ledger, spool, study, f"after {image_days:g} days") for study in studies)
+        == _AT_A_TIME
+    )
+
+
+def drop_images(ledger: Ledger, spool: Spool, study: StudyRecord, why: str) -> bool:
+    """Delete the files of a finished or a reference study, unless more has arrived. Its scores stay."""
+    with ledger.transaction():
+        if not ledger.execute(
+            "UPDATE studies SET in_spool = 0, objects = 0, revision = revision + 1,"
+            " state = iif(finished_at, state, ?), finished_at = coalesce(finished_at, ?)"
+            " WHERE id = ? AND revision = ? AND (finished_at = ? OR purpose = ?) RETURNING id",
+            *(State.REFERENCE, time.time(), study.id, study.revision, study.finished_at, Purpose.REFERENCE),
+        ):
+            return False
+        ledger.execute("DELETE FROM objects WHERE study = ?", study.id)
+        ledger.note(study.id, "images deleted", why)
+        doomed = _set_aside(spool.study(study.uid))
+    shutil.rmtree(doomed, ignore_errors=True)
+    return True
+
+
+def erase(ledger: Ledger, spool: Spool, patient_id: str) -> int:
+    """Remove every study that ever carried this patient ID, with its scores and trail. Returns how many."""
+    with ledger.transaction():
+        studies = ledger.studies_of(patient_id)
+        doomed = [_set_aside(spool.study(study.uid)) for study in studies]
+        for study in studies:
+            ledger.execute("DELETE FROM studies WHERE id = ?", study.id)
+            ledger.note(None, "erased", f"study {study.id}, by request")
+    for folder in doomed:
+        shutil.rmtree(folder, ignore_errors=True)
+    sync(spool.studies)
+    # Deleted rows are overwritten, but older copies of their pages lie in the write-ahead log.
+    while ledger.execute("PRAGMA wal_checkpoint(TRUNCATE)")[0]["busy"]:
+        time.sleep(0.1)
+    return len(studies)
+
+
+def sweep(ledger: Ledger, spool: Spool, older_than_s: float = 3600) -> None:
+    """Remove what crashes leave: folders that the ledger does not know, and dead workers' heartbeats."""
+    before = time.time() - older_than_s
+    known = {spool.study(row["uid"]) for row in ledger.execute("SELECT uid FROM studies WHERE in_spool")}
+    for path in {*spool.studies.iterdir(), *spool.heartbeats.iterdir()} - known:
+        with suppress(FileNotFoundError):
+            if path.suffix == ".deleted" or path.stat().st_mtime < before:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _set_aside(folder: Path) -> Path:
+    """Inside the transaction, so that an object arriving now either keeps the folder or is refused."""
+    doomed = folder.with_name(f"{secrets.token_hex(8)}.deleted")
+    with suppress(FileNotFoundError):
+        folder.rename(doomed)
+    return doomed
