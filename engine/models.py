@@ -103,3 +103,4 @@ def _mri_values(scores: MriScores) -> Values:
     for side, breast in scores.breasts.items():
         yield ScoreName.DIAGNOSTIC, side, breast.diagnostic_score
         yield ScoreName.ONE_YEAR, side, breast.one_year_score
+        yield ScoreName.IMAGES_ONLY, side, breast.images_only_score

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+RESEARCH_MARK = "RESEARCH: NOT FOR PATIENT CARE"
+
 
 class Modality(StrEnum):
     MAMMOGRAPHY = "MG"

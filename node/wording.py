@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from engine.assessment import Assessment, BreastSummary
-from engine.terms import Side
+from engine.terms import RESEARCH_MARK, Side
 
 Lines = Iterator[tuple[str, str]]
 
 
 def describe(assessment: Assessment) -> Lines:
     if assessment.research:
-        yield "Use", "RESEARCH: NOT FOR PATIENT CARE"
+        yield "Use", RESEARCH_MARK
     if assessment.reason:
         yield "Not assessed", assessment.reason
     yield from _mammogram(assessment)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from node.commands.display import print_assessment
+from node.commands.options import Config
 
 _BYTES_WORTH_A_POOL = 400e6  # below this, starting processes costs more than it saves
 
@@ -17,7 +18,7 @@ def assess(
     json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each study.")] = False,
     model: Annotated[list[Path] | None, typer.Option(help="A model bundle. May be repeated.")] = None,
     research: Annotated[bool, typer.Option("--research", help="Show scores that are not validated.")] = False,
-    config: Annotated[Path | None, typer.Option(help="The site's settings file.")] = None,
+    config: Config = None,
     clinical: Annotated[Path | None, typer.Option(help="The clinical table, CSV or Excel.")] = None,
     prior: Annotated[Path | None, typer.Option(help="Her earlier MRI, to compare with.")] = None,
 ) -> None:

@@ -14,9 +14,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import TypeAdapter
 
-from engine.assessment import Assessment
 from engine.bundle import Bundle
 from engine.errors import InputError
 from engine.reports.options import ResultKind
@@ -67,7 +65,7 @@ def create_app(settings: Settings, ledger: Ledger) -> FastAPI:
         if not (record := ledger.study(study_id)):
             raise HTTPException(404, "There is no such study.")
         result = ledger.result(study_id)
-        lines = list(describe(TypeAdapter(Assessment).validate_python(result.assessment))) if result else []
+        lines = list(describe(result.typed())) if result else []
         events = ledger.timeline(study_id)
         return page("study", study=record, lines=lines, events=events, has_summary=bool(summary_file(result)))
 
