@@ -100,7 +100,8 @@ def fit(job: Job) -> Fitted:
     learner = Learner(job.recipe.fitting, job.loader.device)
     kept = copy.deepcopy(learner.network)
     parts: dict[str, Any] = {"kept": kept, "network": learner.network, "optimiser": learner.optimiser}
-    notes = job.checkpoint.restore(**parts) or {"finished": False, "history": [], "scaler": {}}
+    notes = job.checkpoint.restore(**parts) or {"finished": False, "history": [], "scaler": {}, "steps": 0}
+    learner.steps = notes["steps"]
     if notes["scaler"]:
         learner.scaler.load_state_dict(notes["scaler"])
 
@@ -117,7 +118,9 @@ def fit(job: Job) -> Fitted:
             kept.load_state_dict(learner.network.state_dict())
             notes |= {"epoch": epoch + 1, "scores": list(scores.items())}
         if (now := time.monotonic()) - saved >= SECONDS_BETWEEN_CHECKPOINTS:
-            job.checkpoint.save(notes | {"scaler": learner.scaler.state_dict()}, **parts)
+            job.checkpoint.save(
+                notes | {"scaler": learner.scaler.state_dict(), "steps": learner.steps}, **parts
+            )
             left = timedelta(
                 seconds=round((now - started) / (epoch + 1 - first_epoch) * (job.epochs - epoch - 1))
             )

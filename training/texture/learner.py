@@ -1,34 +1,36 @@
 """One network with its optimiser: the paper's training step, and scoring."""
 
-from functools import cache
-from pathlib import Path
-
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engine.errors import InputError
-from engine.mammography.texture.network import TextureNetwork
-from training.texture.recipe import IMAGENET_WEIGHTS, NO_WEIGHTS, Fitting
+from training.texture.initial import initial_network
+from training.texture.recipe import Fitting
+
+NORM_MOMENTUM = 0.1
 
 
 class Learner:
     def __init__(self, rules: Fitting, device: torch.device) -> None:
         self.device = device
         self.network = initial_network(rules.initial_weights)
+        dropouts = (layer for layer in self.network.head if isinstance(layer, nn.Dropout))
+        for layer, probability in zip(dropouts, rules.dropout, strict=True):
+            layer.p = probability
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = torch.optim.Adam(self.network.parameters(), rules.learning_rate, fused=True)
         self.half = _half_precision(device) if rules.mixed_precision else None
         self.scaler = torch.GradScaler(device.type, enabled=self.half is torch.float16)
+        self.steps = 0
 
     def step(self, views: Tensor, is_cancer: Tensor) -> Tensor:
         """Learn from one batch, and give its loss."""
-        self.network.train()
-        loss = F.binary_cross_entropy_with_logits(
-            self._logits(views), is_cancer.to(self.device, torch.float32)
-        )
+        self.steps += 1
+        for layer in self.network.train().modules():
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                # A plain mean at first, or the initial statistics would linger for a hundred steps.
+                layer.momentum = max(NORM_MOMENTUM, 1 / self.steps)
+        loss = F.binary_cross_entropy_with_logits(self._logits(views), is_cancer.to(self.device).float())
         self.optimiser.zero_grad()
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimiser)
@@ -44,35 +46,6 @@ class Learner:
         with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
             features = self.network.features(views)
         return self.network.head(features.float())
-
-
-def initial_network(weights: str) -> TextureNetwork:
-    network = TextureNetwork()
-    if weights == NO_WEIGHTS:
-        # Blocks that start as the identity learn far sooner (Goyal et al., arXiv:1706.02677).
-        for block in network.encoder.blocks:
-            torch.nn.init.zeros_(block.bn2.weight)
-        return network
-    try:
-        network.encoder.load_pretrained(load_file(_download() if weights == IMAGENET_WEIGHTS else weights))
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise InputError(
-            f"The initial weights {weights} are not a ResNet18's .safetensors file: {str(error)[:200]}"
-        ) from error
-    return network
-
-
-@cache
-def _download() -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
-    except Exception as error:  # the hub's errors have no common base
-        raise InputError(
-            f"{IMAGENET_WEIGHTS} could not be downloaded ({error}). Fetch its model.safetensors on another "
-            "machine, and give that file's path as initial_weights in the recipe."
-        ) from error
 
 
 def _half_precision(device: torch.device) -> torch.dtype | None:

@@ -25,9 +25,9 @@ from training.texture.combining import fit_risk_factors
 from training.texture.curation import FOLDS, filter_noise, identify_noise
 from training.texture.figures import draw_convergence, draw_flow, flow
 from training.texture.fitting import Fitted, Job, fit
+from training.texture.initial import initial_network
 from training.texture.intake import Intake, Source, take_in
 from training.texture.leaks import find_leaks
-from training.texture.learner import initial_network
 from training.texture.recipe import Recipe
 
 ENSEMBLE = "ensemble"
