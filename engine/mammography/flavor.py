@@ -52,7 +52,7 @@ def prepare(raw: np.ndarray, breast: np.ndarray, spacing_mm: float) -> np.ndarra
     uncompressed rim, so tissue beyond 1 is fully compressed. `raw` is linear in exposure.
     """
     exposure = np.maximum(raw[breast], raw[breast].max() * 1e-4, dtype=np.float32)
-    distance = ndimage.distance_transform_edt(breast)[breast]
+    distance = _distance_from_skin(breast)[breast]
     log_exposure = np.log10(exposure)
     thin_share = np.mean(log_exposure > threshold_otsu(log_exposure))
     rim = min(RIM_REACH * np.quantile(distance, thin_share), 30 / spacing_mm, np.quantile(distance, 0.7))
@@ -92,6 +92,14 @@ def retone(images: Tensor, breast: Tensor, spacing_mm: float, generator: torch.G
     toned = rises.cumsum(1).gather(1, segment) - rises.gather(1, segment) * (segment + 1 - position)
     delta, low_pass_mm = -1 + 4 * draws[:, 0, None, None], 2 + 8 * draws[:, 1, None, None]
     return _enhance(toned.view_as(images) * breast, breast, 1.0, delta, low_pass_mm / spacing_mm, spacing_mm)
+
+
+def _distance_from_skin(breast: np.ndarray) -> np.ndarray:
+    """In pixels. Where much of an image edge is tissue, that is the chest wall or a cut, and not skin."""
+    padded = np.pad(breast, 1, mode="edge")
+    for edge in (padded[0], padded[-1], padded[:, 0], padded[:, -1]):
+        edge &= edge.mean() > 0.25
+    return ndimage.distance_transform_edt(padded)[1:-1, 1:-1]
 
 
 def _correct_edge(images: Tensor, depth: Tensor, ceiling: Tensor, spacing_mm: float) -> Tensor:

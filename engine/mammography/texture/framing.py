@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from engine.errors import NotScored
 from engine.mammography import flavor
 from engine.mammography.findings import View
+from engine.mammography.outline import bounding_box
 from engine.mammography.texture.card import Geometry, Intensity
 
 COARSEST_RATIO = 2  # of stored to framed pixel spacing; beyond it the texture is not in the image
@@ -47,7 +48,7 @@ def frame(pixels: np.ndarray, view: View, geometry: Geometry) -> Frame:
 
     The frame starts at the breast's first row and column, so the air around it makes no difference.
     """
-    rows, columns = (_extent(view.breast.any(axis)) for axis in (1, 0))
+    rows, columns = bounding_box(view.breast)
     breast = torch.from_numpy(view.breast[rows, columns].copy())
     tissue = torch.from_numpy(pixels[..., rows, columns].astype(np.float32)).where(breast, 0)
     tissue, breast = _resampled(tissue, breast, _spacing_mm(view, geometry) / geometry.spacing_mm)
@@ -72,11 +73,6 @@ def _spacing_mm(view: View, geometry: Geometry) -> float:
             f"too coarse for a model that reads texture at {geometry.spacing_mm:g} mm."
         )
     return view.spacing_mm
-
-
-def _extent(present: np.ndarray) -> slice:
-    where = np.flatnonzero(present)
-    return slice(where[0], where[-1] + 1)
 
 
 def _resampled(tissue: Tensor, breast: Tensor, zoom: float) -> tuple[Tensor, Tensor]:

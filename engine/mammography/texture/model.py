@@ -73,10 +73,10 @@ class TextureModel:
 
     def breast_scores(self, views: Sequence[View]) -> dict[Side, float]:
         """For each breast that was imaged, the mean over its views and the networks."""
-        logits = self.ensemble(torch.stack([self.network_input(view) for view in views]))
-        if not logits.isfinite().all():
-            raise NotScored("The texture networks gave no finite score for these images.")
-        return by_breast(views, logits)
+        return by_breast(views, self.ensemble(self.network_inputs(views)))
+
+    def network_inputs(self, views: Sequence[View]) -> Tensor:
+        return torch.stack([self.network_input(view) for view in views])
 
     def network_input(self, view: View) -> Tensor:
         frame = frame_view(view, self.geometry)
@@ -119,6 +119,8 @@ def load_networks(bundle: Bundle) -> Iterator[TextureNetwork]:
 
 def by_breast(views: Sequence[View], logits: Tensor) -> dict[Side, float]:
     """Each imaged breast's score from (views, networks) logits."""
+    if not logits.isfinite().all():
+        raise NotScored("The texture networks gave no finite score for these images.")
     scores = logits.double().sigmoid().mean(1).tolist()
     return {
         side: fmean(score for view, score in zip(views, scores, strict=True) if view.side is side)
