@@ -1,0 +1,45 @@
+"""`breastrisk standardize`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_FEW_VIEWS = 100
+
+
+def standardize(
+    bundle: Annotated[Path, typer.Argument(help="A texture bundle.", show_default=False)],
+    paths: Annotated[list[Path], typer.Argument(help="Mammograms: files or folders.", show_default=False)],
+    check_half_precision: Annotated[
+        bool,
+        typer.Option("--check-half-precision", help="Also test whether half precision keeps women's ranks."),
+    ] = False,
+) -> None:
+    """Measure each device's image statistics, and store them in the bundle."""
+    from engine.bundle import Bundle
+    from engine.mammography.texture import standardization
+    from engine.options import Options
+    from training.progress import track
+
+    opened, options = Bundle.open(bundle), Options()
+    listings = standardization.shuffled_studies(paths)
+    result = standardization.standardize(opened, track(listings, "Measuring"), options)
+    for device, found in result.measured.items():
+        print(f"{device}: mean {found.mean:.3f}, deviation {found.deviation:.3f}, from {found.views} views.")
+    for device in sorted(result.kept):
+        print(f"{device}: validated, so its statistics stay as they are.")
+    for reason, count in result.passed_over.most_common():
+        print(f"Studies passed over: {count}. {reason}")
+    if any(found.views < _FEW_VIEWS for found in result.measured.values()):
+        print(
+            f"Under {_FEW_VIEWS} views describe those women more than the device. Use more before validating."
+        )
+
+    if check_half_precision:
+        check = standardization.check_half_precision(result.bundle, track(listings, "Comparing"), options)
+        print(
+            f"Half precision {'is allowed' if check.passed else 'is not allowed'}: over {check.women} women, "
+            f"Spearman is {check.spearman:.4f} and the largest shift {check.largest_shift_pct:.1f} percentiles."
+        )
+        raise typer.Exit(0 if check.passed else 1)
