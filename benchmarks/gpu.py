@@ -1,0 +1,100 @@
+"""The networks on a GPU, against plain PyTorch with autocast. Needs torch and numpy alone.
+
+Weights and pixels are random, which does not change the time. `--device cpu` is a small run that checks
+the script, and its times mean nothing.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from benchmarks import unet
+from benchmarks.timing import Row, alternate
+from engine.mammography.texture.fast import FastEnsemble
+from engine.mammography.texture.network import TextureNetwork
+from engine.mri.networks.streaming import StreamingUNet
+
+SIZES = {"cuda": ((1194, 938), unet.SHAPES["cuda"]), "cpu": ((150, 118), (24, 45, 45))}
+MAMMOGRAM_S, MRI_S = 0.05, 1.0  # the most that each may take on an H100
+BASELINE = "plain PyTorch with autocast"
+
+
+def random_network(seed: int, views: Tensor) -> TextureNetwork:
+    """Its batch norms have seen these views, so that every layer passes a signal on."""
+    torch.manual_seed(seed)
+    network = TextureNetwork()
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            layer.momentum = 1.0
+            nn.init.normal_(layer.bias, std=0.2)
+    with torch.no_grad():
+        network(views)
+    return network.eval()
+
+
+def breast_views(shape: tuple[int, int]) -> Tensor:
+    """Four half-ellipses of noise, of a medium to large breast's share of the frame."""
+    down, across = torch.linspace(0, 1, shape[0])[:, None], torch.linspace(0, 1, shape[1])
+    sizes = (0.62, 0.42), (0.64, 0.43), (0.72, 0.45), (0.74, 0.44)
+    breasts = torch.stack(
+        [(2 * down / height - 1) ** 2 + (across / depth) ** 2 < 1 for height, depth in sizes]
+    )
+    return torch.rand(breasts.shape, generator=torch.Generator().manual_seed(0)) * breasts
+
+
+@torch.inference_mode()
+def texture_rows(device: torch.device) -> list[Row]:
+    """Both sides take the views from the CPU and bring the logits back, which waits for the GPU."""
+    shape = SIZES[device.type][0]
+    views = breast_views(shape)
+    networks = [random_network(seed, views[:2, :256, :256]) for seed in range(5)]
+    ensemble = FastEnsemble(networks, shape, device, torch.bfloat16)
+    networks = [network.to(device) for network in networks]
+
+    def plain() -> Tensor:
+        batch = views.to(device)
+        with torch.autocast(device.type):
+            return torch.stack([network(batch) for network in networks], 1).cpu()
+
+    contenders = {"ours": lambda: ensemble(views), "plain": plain}
+    return _rows(f"texture ensemble, four views of {shape[0]}×{shape[1]}", contenders, device, MAMMOGRAM_S)
+
+
+def unet_rows(device: torch.device) -> list[Row]:
+    shape = SIZES[device.type][1]
+    network = unet.random_unet().to(device)
+    streaming = StreamingUNet(network)
+    channels, masks = torch.randn(3, *shape).numpy(), unet.breasts(shape)
+    contenders = {
+        "ours": lambda: [streaming.logits(channels, mask) for mask in masks],
+        "plain": torch.autocast(device.type)(lambda: unet.in_slabs(network, channels)),
+    }
+    return _rows(f"U-Net over {'×'.join(map(str, shape))} voxels", contenders, device, MRI_S)
+
+
+def _rows(work: str, contenders: dict, device: torch.device, budget_s: float) -> list[Row]:
+    alternate(contenders, rounds=1)
+    seconds = alternate(contenders, rounds=7 if device.type == "cuda" else 1)
+    work = f"{work}, {torch.cuda.get_device_name(device) if device.type == 'cuda' else 'CPU'}"
+    return [
+        Row(work=work, baseline=BASELINE, ours_s=seconds["ours"], baseline_s=seconds["plain"], target=2),
+        Row(work=work, baseline="the time allowed", ours_s=seconds["ours"], baseline_s=budget_s, target=1),
+    ]
+
+
+def rows(device: str = "cuda") -> list[Row]:
+    """None without a GPU."""
+    if device != "cpu" and not torch.cuda.is_available():
+        return []
+    return texture_rows(torch.device(device)) + unet_rows(torch.device(device))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    print(*rows(parser.parse_args().device) or ["There is no GPU here."], sep="\n")
