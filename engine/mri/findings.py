@@ -90,6 +90,7 @@ class Breast:
     fibroglandular_volume_ml: float | None
     background_enhancement_pct: float | None  # share of fibroglandular tissue that enhances by 20% or more
     regions: tuple[Region, ...]  # the most concerning first
+    nipple_lps_mm: tuple[float, float, float] | None = None  # None: not in the field of view
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

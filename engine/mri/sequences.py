@@ -31,7 +31,9 @@ _NOT_WATER = re.compile(r"(?:^|: ?)(?:fat|inphase|outphase|ip|op):|_(?:f|in|opp)
 _FAT_SATURATED = _words(r"s?fs|fat.?sat\w*|spair|spir|we|water|vibrant|e?thrive")
 _UNSATURATED = _words(r"(?:non?|not|without).?(?:fs|fat.?sat\w*)|nfs")
 _CONTRAST = _words(r"post|gad|gd|ce|\+ ?c|c\+")
-_BREAST = _words(r"\w*breas\w*|mamma\w*|mammo\w*|mamas?|seins?|brust|borst|mrm|vibrant|bliss|dyn?a?views")
+_BREAST = _words(
+    r"[a-z]{0,9}breas\w*|mamma\w*|mammo\w*|mamas?|seins?|brust|borst|mrm|vibrant|bliss|dyn?a?views"
+)
 _ORGAN = _words(
     r"liver|hepat\w*|leber|prostat\w*|brain|pituitary|kidneys?|renal|pancreas|mrcp|rectum|uterus|cervix"
     r"|bladder|heart|cardiac|knee|shoulder|hip|wrist|ankle|foot|hand|elbow|orbits?"
@@ -87,10 +89,15 @@ def says_contrast(header: Dataset) -> bool:
     return agent not in ("", "no", "none") or bool(_CONTRAST.search(text(header, "SeriesDescription")))
 
 
+def is_prone(header: Dataset) -> bool:
+    return text(header, "PatientPosition") in ("FFP", "HFP")
+
+
 def names_the_breast(headers: Iterable[Dataset]) -> bool | None:
     """True for the breast, False for another part of the body, None for neither or both."""
-    parts, studies, others = [], [], []
+    parts, studies, others, prone = [], [], [], False
     for header in headers:
+        prone |= is_prone(header)
         parts.append(text(header, "BodyPartExamined"))
         parts += [text(code, "CodeMeaning") for code in header.get("AnatomicRegionSequence") or ()]
         studies += [text(header, keyword) for keyword in ("StudyDescription", "ReceiveCoilName")]
@@ -102,5 +109,5 @@ def names_the_breast(headers: Iterable[Dataset]) -> bool | None:
     for said in (study, other):
         breast, elsewhere = bool(_BREAST.search(said)), bool(_ORGAN.search(said) or _REGION.search(said))
         if breast or elsewhere:
-            return None if breast and elsewhere else breast
+            return None if elsewhere and (breast or prone) else breast
     return None

@@ -1,0 +1,110 @@
+"""Each breast's extent, side and nipple. Volumes are upright: (up, back, left)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from engine.errors import Reason, Refusal
+from engine.mri.body import Body, Mound, find_body, find_mounds
+from engine.mri.chest_wall import find_wall, wall_votes
+from engine.mri.findings import Grid
+from engine.mri.grids import smoothed
+from engine.terms import Side
+
+_OFF_MIDLINE_MM = 25
+_LEAST_HEIGHT_MM = 25
+_REACH_MM = (110, 35, 100)  # from the nipple up and down, behind the wall under it, and sideways
+_NO_BREAST = "No breast was found in the dynamic series. Check that these are the right images."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Outline:
+    side: Side
+    mask: np.ndarray  # from the skin to the chest wall
+    apex_lps_mm: np.ndarray  # the foremost skin in view
+    has_nipple: bool  # the apex is the nipple, and not where the field of view cuts the breast
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Anatomy:
+    outlines: tuple[Outline, ...]
+    depth_mm: np.ndarray  # below the skin
+    fat_saturated: bool
+
+
+def find_anatomy(
+    phases: Sequence[np.ndarray], grid: Grid, *, said_fat_saturated: bool, said_side: Side | None
+) -> Anatomy:
+    """`phases` need not be registered. What the header said counts only where the pixels are in doubt."""
+    signal = np.mean(phases, axis=0)
+    if (body := find_body(signal, grid)) is None:
+        raise Refusal(Reason.NO_BREAST_FOUND, _NO_BREAST)
+    fat_saturated = said_fat_saturated or body.fat_is_dark(phases[0])
+    pre, post = (smoothed(phase, grid, 1.5) for phase in phases[:2])
+    enhancing = ndimage.minimum_filter(post > pre + np.maximum(0.5 * pre, 0.3 * np.percentile(pre, 90)), 2)
+    votes = wall_votes(signal, enhancing, body, fat_saturated)
+    parts, _ = ndimage.label(enhancing)
+    mounds, outlines = find_mounds(body), []
+    for mound, side in zip(mounds, _sides(mounds, grid, said_side), strict=True):
+        wall = find_wall(votes, body, mound, 1 if side is Side.LEFT else -1)
+        mask = _between(body, mound, wall, parts)
+        inset_mm = np.minimum(mound.apex, np.subtract(grid.shape, mound.apex) - 1) * grid.spacing_mm
+        apex_lps_mm = grid.to_lps_mm(np.array(mound.apex))
+        if mask.any():
+            outlines.append(
+                Outline(side=side, mask=mask, apex_lps_mm=apex_lps_mm, has_nipple=inset_mm.min() > 3)
+            )
+    if not outlines:
+        raise Refusal(Reason.NO_BREAST_FOUND, _NO_BREAST)
+    return Anatomy(outlines=tuple(outlines), depth_mm=body.depth_mm, fat_saturated=fat_saturated)
+
+
+def looks_like_breasts(signal: np.ndarray, grid: Grid) -> bool:
+    """Two mounds with a cleft, or one beside the midline. A head or an abdomen is one mound, on the midline."""
+    if (body := find_body(signal, grid)) is None:
+        return False
+    mounds = find_mounds(body)
+    offsets_mm = [grid.to_lps_mm(np.array(mound.apex))[0] for mound in mounds]
+    if min(mound.height_mm for mound in mounds) < _LEAST_HEIGHT_MM:
+        return False
+    if len(mounds) == 2:
+        return offsets_mm[0] < -_OFF_MIDLINE_MM and offsets_mm[1] > _OFF_MIDLINE_MM
+    return abs(offsets_mm[0]) > 2 * _OFF_MIDLINE_MM
+
+
+def _sides(mounds: Sequence[Mound], grid: Grid, said: Side | None) -> list[Side]:
+    if len(mounds) == 2:
+        return [Side.RIGHT, Side.LEFT]
+    leftward_mm = grid.to_lps_mm(np.array(mounds[0].apex))[0]
+    if abs(leftward_mm) > _OFF_MIDLINE_MM:
+        return [Side.LEFT if leftward_mm > 0 else Side.RIGHT]
+    if said is None:
+        raise Refusal(
+            Reason.NO_BREAST_FOUND,
+            "The images show neither two breasts nor one that lies to a side, and no laterality is recorded.",
+        )
+    return [said]
+
+
+def _between(body: Body, mound: Mound, wall: np.ndarray, enhancing_parts: np.ndarray) -> np.ndarray:
+    """From skin to wall, where the two are apart. A part that enhances goes whole to the side that has most of it."""
+    spacing = body.grid.spacing_mm
+    up, back, left = np.ix_(*map(np.arange, body.grid.shape))
+    before_mm = (wall[:, None].astype(np.float32) - 0.5 - back.astype(np.float32)) * np.float32(spacing[1])
+    sizes = np.bincount(enhancing_parts.ravel())
+    in_front = np.bincount(enhancing_parts[before_mm > 0], minlength=len(sizes)) > sizes / 2
+    near = (enhancing_parts > 0) & (np.abs(before_mm) < 20)
+    lesions, organs = near & in_front[enhancing_parts], near & ~in_front[enhancing_parts]
+    mask = (before_mm > 0) & ~ndimage.maximum_filter(organs, 5) | ndimage.maximum_filter(lesions, 3)
+
+    thickness_mm = (np.minimum(wall, body.grid.shape[1]) - body.front) * spacing[1]
+    thick = np.zeros(wall.shape, bool)
+    thick[:, mound.columns] = (thickness_mm > min(18, 0.4 * thickness_mm[mound.apex[::2]]))[:, mound.columns]
+    areas, _ = ndimage.label(thick)
+    footprint = thick & (areas == areas[mound.apex[::2]])
+    mask &= footprint[:, None] & (body.depth_mm > 0)
+    mask &= np.abs(up - mound.apex[0]) * spacing[0] < _REACH_MM[0]
+    mask &= (back - wall[mound.apex[::2]]) * spacing[1] < _REACH_MM[1]
+    return mask & (np.abs(left - mound.apex[2]) * spacing[2] < _REACH_MM[2])

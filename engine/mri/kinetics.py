@@ -1,0 +1,148 @@
+"""Regions of concern from enhancement alone: thick parts that take up contrast early."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from engine.mri.findings import Box, Breast, Curve, Grid, Region
+from engine.mri.grids import Upright, ball, box_around, cropped, nested, smoothed, to_indices, voxel_ml
+from engine.mri.regions import describe_region, principal_axes
+
+METHOD = "enhancement kinetics"
+MOST_REGIONS = 5
+
+_LEAST_UPTAKE = 0.5  # BI-RADS: less is "slow"
+_LEAST_DIAMETER_MM = 5  # BI-RADS: less is a focus
+_VESSEL_RADIUS_MM = 2.1
+_SKIN_MM = 3.5
+_NIPPLE_MM = 10
+_MOST_PEAKS = 40
+_CURVE_WEIGHTS = {Curve.WASHOUT: 1.0, Curve.PLATEAU: 0.85, None: 0.85, Curve.PERSISTENT: 0.6}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Uptake:
+    """A breast's gain of signal in the first post-contrast phase, on an upright grid of about 1.2 mm."""
+
+    box: Box  # on the breast's grid
+    view: Upright  # of that box
+    apex_lps_mm: np.ndarray
+    gain: np.ndarray
+    thick: np.ndarray  # the gain without whatever is thinner than a vessel
+    least: np.ndarray  # the gain that counts as enhancing
+
+
+def measure_uptake(breast: Breast, depth_mm: np.ndarray, apex_lps_mm: np.ndarray) -> Uptake:
+    """`depth_mm` is the depth below the skin, on the breast's grid."""
+    dynamic = breast.dynamic
+    box = box_around(breast.mask, dynamic.grid, 2)
+    view = Upright(cropped(dynamic.grid, box), 1.2)
+    inside = view.reduce(breast.mask[box]) > 0.4
+    pre, post = (smoothed(view.reduce(phase[box]), view.grid, 0.7) for phase in dynamic.phases[:2])
+    gain = post - pre
+    some = np.flatnonzero(inside)[::7]
+    noise = np.diff(np.percentile(gain.flat[some], (16, 50)))[0]  # enhancement is all on the other side
+    # Suppressed fat has next to no signal, so there a percentage is taken of what gland would have.
+    gland = np.percentile(pre.flat[some], 95) * (0.6 if dynamic.fat_saturated else 0.25)
+    least = np.maximum(_LEAST_UPTAKE * np.maximum(pre, np.float32(gland)), np.float32(4 * noise))
+    gain *= inside & (view.reduce(depth_mm[box]) > _SKIN_MM)
+    thick = ndimage.grey_opening(gain, footprint=ball(view.grid, _VESSEL_RADIUS_MM))
+    return Uptake(box=box, view=view, apex_lps_mm=apex_lps_mm, gain=gain, thick=thick, least=least)
+
+
+def find_regions(breast: Breast, uptake: Uptake, other: Uptake | None) -> tuple[Region, ...]:
+    """Up to five, the most concerning first. `other` is the other breast's."""
+    regions = []
+    for part_box, part in _masses(uptake):
+        box, mask = _on_stored_voxels(breast, uptake, part_box, part)
+        if not mask.any():
+            continue
+        region = describe_region(breast, box, mask, score=0.0, method=METHOD)
+        if region.enhancement_pct[1] >= 100 * _LEAST_UPTAKE and not _is_nipple(region, uptake):
+            strength = float(np.percentile(uptake.thick[part_box][part], 90))
+            likeness = min(1.0, _opposite(region, uptake, other) / strength) if other else 0.0
+            regions.append(replace(region, score=_score(region, likeness)))
+    return tuple(sorted(regions, key=lambda region: -region.score)[:MOST_REGIONS])
+
+
+def _masses(uptake: Uptake) -> Iterator[tuple[Box, np.ndarray]]:
+    """From each peak, strongest first, all that joins it at half its height or more."""
+    grid = uptake.view.grid
+    patches, _ = ndimage.label(uptake.thick > uptake.least)
+    boxes = ndimage.find_objects(patches)
+    least_voxels = np.pi / 6 * _LEAST_DIAMETER_MM**3 / 1000 / voxel_ml(grid)
+    large = np.bincount(patches.ravel()) >= 0.6 * least_voxels
+    large[0] = False
+    free = np.flatnonzero(large[patches])
+    free = free[np.argsort(-uptake.thick.flat[free], kind="stable")]
+    taken = np.zeros(grid.shape, bool)
+    for _ in range(_MOST_PEAKS):
+        if not (free := free[~taken.flat[free]]).size:
+            return
+        peak = np.unravel_index(free[0], grid.shape)
+        box, height = boxes[patches[peak] - 1], uptake.thick[peak]
+        patch, at = patches[box] == patches[peak], tuple(np.subtract(peak, [part.start for part in box]))
+        part = _joined(patch & (uptake.thick[box] >= 0.5 * height), at)
+        is_shoulder = (taken[box] & part).any()
+        # Its slopes go with it, or each would be the next peak.
+        taken[box] |= ndimage.maximum_filter(part, 3)
+        if not is_shoulder and part.sum() >= 0.6 * least_voxels and not _is_vessel(uptake, box, part):
+            yield box, part
+
+
+def _joined(mask: np.ndarray, at: tuple[int, ...]) -> np.ndarray:
+    labels, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    return mask & (labels == labels[at])
+
+
+def _is_vessel(uptake: Uptake, box: Box, part: np.ndarray) -> bool:
+    """A vessel is narrow, and runs on at much the same brightness. A mass ends."""
+    grid = uptake.view.grid
+    indices = np.argwhere(part) + [side.start for side in box]
+    points_mm = grid.to_lps_mm(indices)
+    width_mm = 4 * (points_mm @ principal_axes(points_mm)[2]).std()
+    if width_mm > 5 + 0.5 * grid.spacing_mm.max():
+        return False
+    gains = uptake.gain[tuple(indices.T)]
+    peak, reach = indices[gains.argmax()], np.ceil(20 / grid.spacing_mm).astype(int)
+    start = np.maximum(0, peak - reach)
+    near = uptake.gain[tuple(map(slice, start, peak + reach + 1))]
+    course = np.argwhere(_joined(near >= 0.45 * np.percentile(gains, 90), tuple(peak - start)))
+    return bool(np.linalg.norm(np.ptp(course, axis=0) * grid.spacing_mm) > 24)
+
+
+def _on_stored_voxels(breast: Breast, uptake: Uptake, box: Box, part: np.ndarray) -> tuple[Box, np.ndarray]:
+    """The part's edge, drawn again at the scanner's own resolution."""
+    dynamic, grid = breast.dynamic, uptake.view.grid
+    whole = np.zeros(grid.shape, bool)
+    whole[box] = part
+    core = uptake.view.expand(whole)
+    around = box_around(core, uptake.view.source, 3)
+    stored = nested(uptake.box, around, dynamic.grid)
+    gain = smoothed(dynamic.phases[1][stored] - dynamic.phases[0][stored], dynamic.grid, 0.6)
+    reach = ndimage.binary_dilation(core[around], ball(dynamic.grid, _VESSEL_RADIUS_MM))
+    edge = 0.5 * np.percentile(gain[core[around]], 75)
+    return stored, reach & (gain >= edge) & breast.mask[stored]
+
+
+def _is_nipple(region: Region, uptake: Uptake) -> bool:
+    near = np.linalg.norm(region.centre_lps_mm - uptake.apex_lps_mm) < _NIPPLE_MM
+    return bool(near and region.size_mm < 2 * _NIPPLE_MM)
+
+
+def _opposite(region: Region, uptake: Uptake, other: Uptake) -> float:
+    """The strongest gain within 15 mm of the same place in the other breast."""
+    place = other.apex_lps_mm + (region.centre_lps_mm - uptake.apex_lps_mm) * (-1, 1, 1)
+    centre, reach = to_indices(other.view.grid, place), 15 / other.view.grid.spacing_mm
+    starts, stops = np.maximum(0, [centre - reach, centre + reach + 1]).astype(int)
+    return float(other.thick[tuple(map(slice, starts, stops))].max(initial=0))
+
+
+def _score(region: Region, likeness: float) -> float:
+    """0 to 1, rising with uptake, washout, size and difference from the other breast. For ranking only."""
+    uptake = min(1.0, region.enhancement_pct[1] / 150) ** 0.5
+    diameter_mm = 10 * (6 * region.volume_ml / np.pi) ** (1 / 3)
+    size = diameter_mm**2 / (diameter_mm**2 + 12**2)
+    return float(uptake * _CURVE_WEIGHTS[region.curve] * size * (1 - 0.4 * likeness))

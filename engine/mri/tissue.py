@@ -1,0 +1,59 @@
+"""Fibroglandular tissue and its background enhancement. Volumes are upright, at about 2 mm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+
+from engine.mri.findings import Grid
+from engine.mri.grids import Upright, smoothed, voxel_ml
+
+UNDER_SKIN_MM = 5.5
+_ENHANCED = 1.2  # Watt et al., Radiology 2023
+_LEAST_CONTRAST = 1.5  # between gland and fat; Otsu's method would split pure fat too
+_LEAST_GLAND_ML = 1.0
+_CUT_OFF_CM2 = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tissue:
+    volume_ml: float | None  # None when the field of view cuts through the gland
+    enhancement_pct: float | None  # None when there is next to no gland
+
+
+def find_gland(pre: np.ndarray, inside: np.ndarray, grid: Grid, fat_saturated: bool) -> np.ndarray:
+    """What stands out from the fat around it. Fat's own level drifts with the coil, so it is mapped first."""
+    gland = np.zeros_like(inside)
+    if not inside.any():
+        return gland
+    sign = 1 if fat_saturated else -1
+    level = sign * np.log(np.maximum(pre, 0.01 * np.percentile(pre[inside], 95) + 1e-6))
+    coarse = Upright(grid, 8)
+    fat = inside & (level <= np.percentile(level[inside], 40))
+    for _ in range(4):
+        total, weight = (smoothed(coarse.reduce(part), coarse.grid, 12) for part in (level * fat, fat))
+        drift = coarse.expand((total + 0.01 * level[fat].mean()) / (weight + 0.01))
+        contrast = level - drift
+        ratios = np.exp(sign * contrast[inside]).clip(
+            0, 6
+        )  # a voxel's signal is linear in its share of gland
+        gland = inside & (contrast > max(sign * np.log(threshold_otsu(ratios)), np.log(_LEAST_CONTRAST)))
+        fat = inside & ~gland
+    return gland
+
+
+def measure_tissue(
+    gland: np.ndarray, pre: np.ndarray, post: np.ndarray, lesions: np.ndarray, grid: Grid
+) -> Tissue:
+    """Regions of concern count towards the volume, and not as background."""
+    face_cm2 = voxel_ml(grid) * 10 / grid.spacing_mm
+    cut_cm2 = max(face_cm2[axis] * gland.take(end, axis).sum() for axis in range(3) for end in (0, -1))
+    background = gland & ~ndimage.maximum_filter(lesions, 3)
+    enough = background.sum() * voxel_ml(grid) >= _LEAST_GLAND_ML
+    return Tissue(
+        volume_ml=float(gland.sum() * voxel_ml(grid)) if cut_cm2 < _CUT_OFF_CM2 else None,
+        enhancement_pct=100 * float(np.mean(post[background] >= _ENHANCED * pre[background]))
+        if enough
+        else None,
+    )
