@@ -8,9 +8,9 @@ which of a small number of buckets the IDs fall in. Every training ID is found a
 import base64
 import hashlib
 import re
-import secrets
 import zlib
 from collections.abc import Iterable
+from secrets import token_hex
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def summarize_cohort(
     """
     distinct = set(women)
     names = {_plain(name) for name in (*distinct, *aliases) if name}
-    key, buckets = secrets.token_hex(16), max(len(names), 1) * FALSE_MATCH_ONE_IN
+    key, buckets = token_hex(16), max(len(names), 1) * FALSE_MATCH_ONE_IN
     filled = np.zeros(buckets, dtype=bool)
     filled[_buckets_of(names, key, buckets)] = True
     packed = base64.b64encode(zlib.compress(np.packbits(filled).tobytes())).decode()

@@ -2,6 +2,7 @@
 
 A higher score points to cancer. Where a woman gives several rows, pass `women`: the variance is then
 Obuchowski's for clustered data (Biometrics 1997;53:567), which is DeLong's when each has one row.
+`weights` are sampling weights: how many rows of the population each row stands for.
 """
 
 from dataclasses import dataclass
@@ -29,36 +30,43 @@ class Difference:
     value: float
     interval: tuple[float, float]  # 95%
     statistic: float
+    degrees_of_freedom: float | None  # None: the statistic is normal
     p: float  # two-sided
 
 
 def auc(scores: ArrayLike, is_case: ArrayLike) -> float:
     """The chance that a case outscores a control, a tie counting half. Raises ValueError without both."""
-    placements, cases = _placements(scores, is_case)
-    return float(placements[cases].mean())
+    cases, shares = _classes(is_case, None)
+    return float(_placements(scores, cases, shares)[cases].mean())
 
 
-def delong(scores: ArrayLike, is_case: ArrayLike, women: ArrayLike | None = None) -> Auc:
+def delong(
+    scores: ArrayLike, is_case: ArrayLike, women: ArrayLike | None = None, weights: ArrayLike | None = None
+) -> Auc:
     """The AUC with its interval. Raises ValueError without two cases and two controls."""
-    placements, cases = _placements(scores, is_case)
-    value, variance = _mean_and_variance(placements, cases, women)
+    cases, shares = _classes(is_case, weights)
+    value, variance = _mean_and_variance(_placements(scores, cases, shares), cases, shares, women)
     margin = Z_95 * variance**0.5
     return Auc(
-        value=value,
+        value=min(value, 1.0),
         variance=variance,
-        interval=(max(value - margin, 0.0), min(value + margin, 1.0)),
+        interval=(min(max(value - margin, 0.0), 1.0), min(value + margin, 1.0)),
         cases=int(cases.sum()),
         controls=int((~cases).sum()),
     )
 
 
 def paired_test(
-    first: ArrayLike, second: ArrayLike, is_case: ArrayLike, women: ArrayLike | None = None
+    first: ArrayLike,
+    second: ArrayLike,
+    is_case: ArrayLike,
+    women: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
 ) -> Difference:
     """Compare two scores of the same rows."""
-    placements, cases = _placements(first, is_case)
-    others, _ = _placements(second, is_case)
-    return _difference(*_mean_and_variance(placements - others, cases, women))
+    cases, shares = _classes(is_case, weights)
+    gaps = _placements(first, cases, shares) - _placements(second, cases, shares)
+    return _difference(*_mean_and_variance(gaps, cases, shares, women))
 
 
 def unpaired_test(first: Auc, second: Auc) -> Difference:
@@ -68,34 +76,41 @@ def unpaired_test(first: Auc, second: Auc) -> Difference:
     return _difference(first.value - second.value, variance, variance**2 / spread if spread else None)
 
 
-def _placements(scores: ArrayLike, is_case: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """For a case, the share of controls below it; for a control, the share of cases above it."""
-    values, cases = np.asarray(scores, dtype=float), np.asarray(is_case, dtype=bool)
-    if values.ndim != 1 or values.shape != cases.shape or not np.isfinite(values).all():
-        raise ValueError("An AUC needs one finite score for each outcome.")
+def _classes(is_case: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are cases, and each row's share of its class."""
+    cases = np.asarray(is_case, dtype=bool)
     if cases.all() or not cases.any():
         raise ValueError("An AUC needs both cases and controls.")
-    distinct, level = np.unique(values, return_inverse=True)
-    case_share, control_share = (
-        np.bincount(level[rows], minlength=len(distinct)) / rows.sum() for rows in (cases, ~cases)
-    )
-    controls_below = np.cumsum(control_share) - control_share / 2
-    cases_above = np.cumsum(case_share[::-1])[::-1] - case_share / 2
-    return np.where(cases, controls_below[level], cases_above[level]).clip(0, 1), cases
+    weight = np.ones(cases.shape) if weights is None else np.asarray(weights, dtype=float)
+    return cases, weight / np.where(cases, weight[cases].sum(), weight[~cases].sum())
+
+
+def _placements(scores: ArrayLike, cases: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """For a case, the share of controls below it; for a control, the share of cases above it."""
+    values = np.asarray(scores, dtype=float)
+    if values.ndim != 1 or values.shape != cases.shape or not np.isfinite(values).all():
+        raise ValueError("An AUC needs one finite score for each outcome.")
+    level = np.unique(values, return_inverse=True)[1]
+    case_share, control_share = np.bincount(level, shares * cases), np.bincount(level, shares * ~cases)
+    controls_below, cases_below = np.cumsum(control_share), np.cumsum(case_share)
+    # Dividing by the sums as they were added up keeps a perfect score at exactly 1.
+    controls_below = (controls_below - control_share / 2) / controls_below[-1]
+    cases_above = 1 - (cases_below - case_share / 2) / cases_below[-1]
+    return np.where(cases, controls_below[level], cases_above[level])
 
 
 def _mean_and_variance(
-    placements: np.ndarray, cases: np.ndarray, women: ArrayLike | None
+    placements: np.ndarray, cases: np.ndarray, shares: np.ndarray, women: ArrayLike | None
 ) -> tuple[float, float]:
     woman = np.arange(len(cases)) if women is None else np.unique(women, return_inverse=True)[1]
     count = woman.max() + 1
-    mean = placements[cases].mean()
+    mean = np.average(placements[cases], weights=shares[cases])
     variance, deviations = 0.0, []
     for rows in (cases, ~cases):
         present = np.count_nonzero(np.bincount(woman[rows]))
         if present < 2:
             raise ValueError("An AUC's interval needs at least two cases and two controls.")
-        deviation = np.bincount(woman[rows], placements[rows] - mean, count) / rows.sum()
+        deviation = np.bincount(woman[rows], shares[rows] * (placements[rows] - mean), count)
         variance += present / (present - 1) * (deviation @ deviation)
         deviations.append(deviation)
     variance += 2 * count / (count - 1) * (deviations[0] @ deviations[1])
@@ -104,11 +119,12 @@ def _mean_and_variance(
 
 def _difference(value: float, variance: float, degrees_of_freedom: float | None = None) -> Difference:
     error = variance**0.5
-    statistic = value / max(error, 1e-12)  # a score against itself has no variance, and p = 1
+    statistic = value / max(error, 1e-9)  # a score against itself has no variance, and p = 1
     tail = ndtr(-abs(statistic)) if degrees_of_freedom is None else stdtr(degrees_of_freedom, -abs(statistic))
     return Difference(
         value=value,
         interval=(value - Z_95 * error, value + Z_95 * error),
         statistic=statistic,
+        degrees_of_freedom=degrees_of_freedom,
         p=float(2 * tail),
     )

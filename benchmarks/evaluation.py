@@ -1,0 +1,76 @@
+"""`breastrisk evaluate` on a million scored exams, and DeLong's interval beside scikit-learn's bare AUC."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from benchmarks.timing import Row, alternate
+from training.evaluation.auc import delong
+
+EXAMS = 1_000_000
+LIMIT_S, LIMIT_GB = 60, 2
+
+
+def simulated_exams() -> pd.DataFrame:
+    """Two scores, and every column that adds to the report. Women have one exam or several."""
+    rng = np.random.default_rng(0)
+    liability = rng.normal(size=EXAMS)
+    onset, end = rng.exponential(200 * np.exp(-0.7 * liability)), rng.uniform(1, 8, EXAMS)
+    return pd.DataFrame(
+        {
+            "woman": rng.integers(10**9, 10**9 + EXAMS, EXAMS),
+            "score": 1 / (1 + np.exp(2 - liability)),
+            "other": liability + rng.normal(size=EXAMS),
+            "cancer": (onset < end).astype(int),
+            "follow_up_days": (365.25 * np.minimum(onset, end)).astype(int),
+            "age": rng.integers(40, 75, EXAMS),
+            "density": rng.normal(28 + 6 * liability, 11).clip(1, 90).round(1),
+            "device": rng.choice(["Alpha", "Beta", "Gamma"], EXAMS),
+        }
+    )
+
+
+def whole_command(exams: pd.DataFrame) -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        exams.to_csv(table := Path(folder, "scores.csv"), index=False)
+        columns = ["--score", "score", "--score", "other", "--outcome", "cancer", "--consecutive"]
+        start = time.perf_counter()
+        command = [sys.executable, "-m", "node", "evaluate", str(table), "--out", folder, *columns]
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+        wall_s = time.perf_counter() - start
+    peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    if status or peak_gb > LIMIT_GB:
+        raise RuntimeError(f"evaluate ended with status {status} and used {peak_gb:.2f} GB.")
+    used = f"{peak_gb:.2f} GB of {LIMIT_GB}, {usage.ru_utime + usage.ru_stime:.0f} CPU-s"
+    work = f"Evaluate a million exams ({used})"
+    return Row(work=work, baseline="the limit", ours_s=wall_s, baseline_s=LIMIT_S, target=1)
+
+
+def interval(exams: pd.DataFrame) -> Row:
+    score, cancer = exams["score"].to_numpy(), exams["cancer"].to_numpy()
+    seconds = alternate({"ours": lambda: delong(score, cancer), "bare": lambda: roc_auc_score(cancer, score)})
+    return Row(
+        work="AUC of a million scores with DeLong's interval",
+        baseline="scikit-learn, AUC alone",
+        ours_s=seconds["ours"],
+        baseline_s=seconds["bare"],
+        target=2,
+    )
+
+
+def rows() -> list[Row]:
+    exams = simulated_exams()
+    return [whole_command(exams), interval(exams)]
+
+
+if __name__ == "__main__":
+    print(*rows(), sep="\n")

@@ -1,0 +1,103 @@
+"""`breastrisk evaluate`"""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from engine.errors import InputError
+
+if TYPE_CHECKING:
+    from training.evaluation.readings import Shadow
+
+
+def evaluate(
+    table: Annotated[
+        Path, typer.Argument(help="The cohort or the scores, CSV or Excel.", show_default=False)
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for report.html and report.json.")],
+    model: Annotated[list[Path] | None, typer.Option(help="A model bundle. May be repeated.")] = None,
+    dicom: Annotated[Path | None, typer.Option(help="The DICOM folder, if not the table's own.")] = None,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Use the node's scores, not images.")] = False,
+    score: Annotated[list[str] | None, typer.Option(help="A column of scores. May be repeated.")] = None,
+    risk: Annotated[list[str] | None, typer.Option(help="A column of absolute risks, from 0 to 1.")] = None,
+    outcome: Annotated[str | None, typer.Option(help="The column that says who developed cancer.")] = None,
+    consecutive: Annotated[
+        bool, typer.Option("--consecutive", help="The table is everyone screened.")
+    ] = False,
+    horizon: Annotated[float | None, typer.Option(min=0.1, max=50, help="Years that risks are for.")] = None,
+    percentile: Annotated[list[float] | None, typer.Option(min=1, max=99.9, help="To act at.")] = None,
+    npv: Annotated[
+        list[float] | None, typer.Option(min=0, max=1, help="A target NPV, as a fraction.")
+    ] = None,
+    ppv: Annotated[
+        list[float] | None, typer.Option(min=0, max=1, help="A target PPV, as a fraction.")
+    ] = None,
+    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Go on without them.")] = False,
+    record: Annotated[bool, typer.Option(help="Record the attempt in each bundle's card.")] = True,
+    config: Annotated[Path | None, typer.Option(help="The site's settings file.")] = None,
+    data: Annotated[Path | None, typer.Option(help="The node's data folder, for --shadow.")] = None,
+) -> None:
+    """Find out whether a score works on your women, and validate a bundle if it does."""
+    if model and outcome:
+        raise InputError(
+            "A bundle is never judged by imported outcomes and scores. Give --model or --outcome."
+        )
+    if not model and not (outcome and (score or risk)):
+        raise InputError("Name a bundle with --model, or the table's columns with --score and --outcome.")
+    if ((shadow or dicom) and not model) or (shadow and dicom) or (data and not shadow):
+        raise InputError("With --model, the scores come from either --dicom DIR or --shadow [--data DIR].")
+
+    from engine.bundle import Bundle
+    from training.evaluation.imported import read_scores
+    from training.evaluation.operating import Targets
+    from training.evaluation.request import Request
+    from training.evaluation.run import HTML_FILE, prepare, write_report
+
+    bundles = [Bundle.open(folder) for folder in model or ()]
+    prepare(out, bundles if record else ())
+    request = Request(
+        scores=tuple(score or ()),
+        risks=tuple(risk or ()),
+        horizon_years=horizon,
+        consecutive=consecutive,
+        skip_bad_rows=skip_bad_rows,
+    )
+    if outcome:
+        scored = read_scores(table, outcome, request)
+    else:
+        from node.settings import load_settings
+        from training.evaluation.readings import Images
+        from training.evaluation.scoring import score_cohort
+
+        settings = load_settings(config, data=data)
+        options = settings.assessment
+        source = _shadow(settings.data) if shadow else Images(dicom or table.parent, bundles, options, out)
+        scored = score_cohort(table, bundles, source, request, options.population)
+    chosen = {"percentiles": percentile, "npv": npv, "ppv": ppv}
+    targets = Targets(**{name: tuple(values) for name, values in chosen.items() if values})
+    figures = write_report(scored, out, targets, bundles, record=record)
+    print(textwrap.fill(figures.summary, 100), f"The report is {out / HTML_FILE}", sep="\n\n")
+
+
+def _shadow(data: Path) -> "Shadow":
+    from datetime import date
+
+    from node.ledger import Ledger
+    from training.archive import StoredStudy
+    from training.evaluation.readings import Shadow, reading_of
+
+    readings = {}
+    with Ledger(data) as ledger:
+        for study, result in ledger.assessed():
+            stored = StoredStudy(
+                uid=study.uid,
+                patient_id=study.patient_id,
+                birth_date=None,
+                accession_number=study.accession_number,
+                date=date.fromisoformat(study.study_date) if study.study_date else None,
+                paths=[],
+            )
+            readings[stored] = reading_of(result.typed())
+    return Shadow(readings)

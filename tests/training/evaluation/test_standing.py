@@ -1,0 +1,228 @@
+"""The rules of validation, with scores as the node's ledger would give them."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from engine.assessment import ShadowScore
+from engine.bundle import Bundle, Card, Kind, ScoreName, Standing
+from engine.errors import InputError
+from engine.terms import Category, Population
+from tests.training.evaluation.cohorts import screening_table
+from training.archive import StoredStudy
+from training.evaluation.figures import compute_figures
+from training.evaluation.operating import Targets
+from training.evaluation.readings import Reading, Shadow
+from training.evaluation.request import Request
+from training.evaluation.run import write_report
+from training.evaluation.scoring import SEEN, score_cohort
+from training.evaluation.standing import attempt
+from training.membership import summarize_cohort
+
+EXAM_DAY = date(2018, 1, 1)
+
+
+@pytest.fixture
+def women():
+    return screening_table(9000).assign(header_id=lambda table: table.patient_id)
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    return make_bundle(tmp_path)
+
+
+def make_bundle(folder, trained_on=("someone else",), *, phantom=False):
+    cohort = summarize_cohort(trained_on, cancers=1, phantom=phantom)
+    card = Card(kind=Kind.TEXTURE, name="texture", geometry={}, cohort=cohort, standing=Standing.TRAINED)
+    return Bundle.create(folder / "bundle", card, {})
+
+
+def in_shadow(bundle, women, *, phantom=False):
+    def reading(woman):
+        sources = (woman.device,)
+        use = {"bundle_version": bundle.version, "basis": bases[woman.device], "sources": sources}
+        values = {ScoreName.TEXTURE: woman.score, ScoreName.COMBINED: woman.true_risk}
+        scores = tuple(ShadowScore(name=name, value=value, **use) for name, value in values.items())
+        return Reading(scores=scores, phantom=phantom, percent_density=woman.density, category=Category.B)
+
+    def study(woman):
+        names = {"uid": f"1.2.{woman.Index}", "accession_number": f"A{woman.Index}"}
+        return StoredStudy(patient_id=woman.header_id, birth_date=None, date=EXAM_DAY, paths=[], **names)
+
+    bases = {device: bundle.card.basis([device]) for device in set(women.device)}
+    return Shadow({study(woman): reading(woman) for woman in women.itertuples()})
+
+
+def scored_by(bundle, women, shadow=None, **request):
+    end = (pd.Timestamp(EXAM_DAY) + pd.to_timedelta(365.25 * women.follow_up_years, "D")).dt.date
+    table = women.assign(
+        accession_number=[f"A{number}" for number in women.index],
+        exam_date=EXAM_DAY,
+        recalled="no",
+        diagnosis_date=end.where(women.cancer == "yes"),
+        follow_up_end=end,
+    )
+    table.to_csv(path := bundle.folder.parent / "cohort.csv", index=False)
+    return score_cohort(
+        path, [bundle], shadow or in_shadow(bundle, women), Request(**request), Population.WHITE
+    )
+
+
+def judged(bundle, women, shadow=None, **request):
+    scored = scored_by(bundle, women, shadow, **request)
+    return attempt(bundle, scored, scored.bundle_columns[0], record=True), Bundle.open(bundle.folder)
+
+
+def noise(women):
+    return np.random.default_rng(0).random(len(women))
+
+
+def enriched(women):
+    """Every cancer, and one in ten of the healthy."""
+    return women[(women.cancer == "yes") | (women.index % 10 == 0)]
+
+
+def test_a_score_that_works_is_validated_with_local_scales(bundle, women):
+    _, bundle = judged(bundle, women, consecutive=True)
+    assert bundle.card.standing is Standing.VALIDATED
+    assert bundle.card.validated_for == ["Alpha", "Beta"]
+    scales = bundle.scales_for({"Alpha"})
+    assert scales.thresholds[ScoreName.TEXTURE].at(90) == pytest.approx(women.score.quantile(0.9), rel=0.02)
+    assert scales.calibrations[ScoreName.COMBINED].risk_of(0.04) == pytest.approx(0.04, rel=0.2)
+
+
+def test_noise_is_not_validated_and_the_attempt_is_recorded(bundle, women):
+    _, bundle = judged(bundle, enriched(women.assign(score=noise(women))))
+    [recorded] = bundle.card.evaluations
+    assert bundle.card.standing is Standing.TRAINED
+    assert "interval lies above 0.55" in recorded.verdict
+
+
+def test_a_phantom_trained_bundle_is_not_validated(tmp_path, women):
+    found, bundle = judged(make_bundle(tmp_path, phantom=True), enriched(women))
+    assert bundle.card.standing is Standing.DEMO
+    assert "not trained on phantoms" in found.verdict
+
+
+def test_phantoms_neither_validate_nor_calibrate(bundle, women):
+    found, bundle = judged(bundle, women, in_shadow(bundle, women, phantom=True), consecutive=True)
+    assert "real women" in found.verdict
+    assert not bundle.card.validated_for
+    assert not bundle.scales_for({"Alpha"}).thresholds
+
+
+@pytest.mark.parametrize("pseudonyms", [False, True])
+def test_a_bundle_is_not_validated_on_its_own_training_women(tmp_path, women, pseudonyms):
+    women = enriched(women)
+    bundle = make_bundle(tmp_path, women.header_id)
+    scored = scored_by(bundle, women.assign(patient_id=women.patient_id + "x" * pseudonyms))
+    figures = write_report(scored, tmp_path, Targets(), [bundle])
+    assert figures.cohort.left_out == {SEEN: len(women)}
+    assert "too few for any figure" in figures.summary
+    assert [one.validated_for for one in Bundle.open(bundle.folder).card.evaluations] == [()]
+
+
+def test_a_card_that_cannot_find_its_training_women_is_not_validated(bundle, women):
+    bundle = bundle.amended(cohort=bundle.card.cohort.model_copy(update={"membership": None}))
+    assert not judged(bundle, enriched(women))[0].validated_for
+
+
+def test_it_takes_100_women_with_cancer_not_100_exams(bundle, women):
+    women = enriched(women)
+    cancers = women.index[women.cancer == "yes"]
+    few = women.drop(cancers[60:])
+    twice = pd.concat([few, few.set_axis(few.index + 10_000)])
+    found, _ = judged(bundle, twice)
+    assert "at least 100 women with cancer" in found.verdict
+
+
+def test_only_devices_that_show_it_by_themselves_are_validated(bundle, women):
+    women["score"] = women.score.mask(women.device == "Beta", noise(women) / 4)
+    women.loc[:600, "device"] = "Rare"
+    found, _ = judged(bundle, enriched(women))
+    assert [source.finding for source in found.sources] == ["works", "fails", "undecided"]
+    assert found.validated_for == ["Alpha"]
+
+
+def test_a_score_that_only_tells_the_devices_apart_is_not_validated(bundle, women):
+    women = enriched(women)
+    beta = np.random.default_rng(1).random(len(women)) < np.where(women.cancer == "yes", 0.8, 0.2)
+    found, _ = judged(bundle, women.assign(device=np.where(beta, "Beta", "Alpha"), score=beta + noise(women)))
+    assert [rule.met for rule in found.rules][-2:] == [True, False]
+
+
+def test_a_later_failure_withdraws_a_device_and_a_small_cohort_does_not(bundle, women):
+    women = enriched(women)
+    _, bundle = judged(bundle, women)
+    assert judged(bundle, women.assign(score=noise(women))[:80])[0].validated_for == ["Alpha", "Beta"]
+    found, bundle = judged(bundle, women.assign(score=noise(women)).query("device == 'Alpha'"))
+    assert found.verdict.endswith("It withdraws the validation for Alpha.")
+    assert (bundle.card.validated_for, len(bundle.card.evaluations)) == (["Beta"], 3)
+
+
+def test_shadow_scores_from_before_new_statistics_are_left_out(bundle, women):
+    women = enriched(women)
+    shadow = in_shadow(bundle, women)
+    assert judged(bundle.amended(statistics={"devices": {"Beta": 1}}), women, shadow)[0].validated_for == [
+        "Alpha"
+    ]
+
+
+def test_statistics_that_change_during_scoring_are_kept_and_not_validated(bundle, women):
+    scored = scored_by(bundle, enriched(women))
+    bundle.amended(statistics={"devices": {"Beta": 1}})
+    assert attempt(bundle, scored, scored.bundle_columns[0], record=True).validated_for == ["Alpha"]
+    assert Bundle.open(bundle.folder).card.statistics == {"devices": {"Beta": 1}}
+
+
+@pytest.mark.parametrize(("consecutive", "why"), [(False, "not stated"), (True, "no screening population")])
+def test_a_case_control_sample_validates_but_gives_no_scales(bundle, women, consecutive, why):
+    women = women[(women.cancer == "yes") | (women.index % 20 == 0)]
+    found, bundle = judged(bundle, women, consecutive=consecutive)
+    assert why in found.scales
+    assert "Alpha" in found.validated_for
+    assert bundle.card.evaluations[0].scales is None
+
+
+def test_stated_weights_give_the_populations_scales(bundle, women):
+    sample = enriched(women).assign(weight=lambda table: np.where(table.cancer == "yes", 1, 10))
+    scales = judged(bundle, sample)[1].scales_for({"Alpha"})
+    assert scales.thresholds[ScoreName.TEXTURE].at(50) == pytest.approx(women.score.median(), rel=0.08)
+    assert scales.calibrations[ScoreName.COMBINED].risk_of(0.04) == pytest.approx(0.04, rel=0.25)
+
+
+def test_a_consecutive_table_whose_healthy_women_lack_scores_gives_no_scales(bundle, women):
+    shadow = in_shadow(bundle, women[(women.cancer == "yes") | (women.index % 2 == 0)])
+    assert "not a fair sample" in judged(bundle, women, shadow, consecutive=True)[0].scales
+
+
+def test_a_later_cohort_checks_the_calibration_in_use_and_the_published_models(bundle, women):
+    women = women.assign(device="Alpha", relatives=0, biopsies=0, menarche=13, first_birth=25)
+    _, bundle = judged(bundle, women, consecutive=True)
+    figures = compute_figures(scored_by(bundle, women, consecutive=True, scores=("other",)), Targets())
+    checks = {check.name: check.overall.observed_over_expected for check in figures.calibration}
+    assert checks["Texture score on Alpha, as calibrated before"] == pytest.approx(1, abs=0.03)
+    assert checks["BCSC 5-year risk"] > 1.5  # these women fall ill faster than real ones
+    compared = {one.second for one in figures.comparisons if one.first == "Texture score"}
+    assert compared > {"Texture with risk factors", "other", "Gail 5-year risk", "Age", "Density"}
+
+
+def test_two_bundles_are_judged_on_the_women_that_neither_saw(tmp_path, women):
+    women = enriched(women)
+    first = make_bundle(tmp_path / "1")
+    second = make_bundle(tmp_path / "2", women.patient_id[:100]).amended(checksums={"other": "weights"})
+    shadow, other = in_shadow(first, women), in_shadow(second, women.assign(score=noise(women)))
+    both = {
+        study: Reading(scores=shadow.read(study, None).scores + other.read(twin, None).scores, phantom=False)
+        for study, twin in zip(shadow.studies, other.studies, strict=True)
+    }
+    scored_by(first, women)
+    scored = score_cohort(tmp_path / "1" / "cohort.csv", [first, second], Shadow(both), Request())
+    figures = write_report(scored, tmp_path, Targets(), [first, second])
+    assert figures.cohort.left_out[SEEN] >= 100
+    assert [one.standing for one in figures.standing] == [Standing.VALIDATED, Standing.TRAINED]
+    with pytest.raises(InputError, match="same weights"):
+        score_cohort(tmp_path / "1" / "cohort.csv", [first, first], shadow, Request())

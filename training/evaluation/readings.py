@@ -1,0 +1,95 @@
+"""Where a bundle's scores come from: the DICOM folder, or what the node gathered in shadow."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from engine.assessment import Assessment, ShadowScore
+from engine.bundle import Bundle
+from engine.clinical import ClinicalRow
+from engine.options import Options
+from engine.terms import Category
+from engine.version import VERSION
+from training.archive import StoredStudy, index_studies
+from training.evaluation.scored import Origin
+
+PROGRESS_FILE = "scoring-progress.jsonl"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Reading:
+    """What evaluation needs of one study's assessment. It identifies nobody."""
+
+    scores: tuple[ShadowScore, ...]
+    phantom: bool
+    percent_density: float | None = None
+    category: Category | None = None
+    unscored: str | None = None  # why there are no scores, where that is known
+
+
+class Shadow:
+    """The studies that a node has assessed."""
+
+    origin = Origin.SHADOW
+
+    def __init__(self, readings: Mapping[StoredStudy, Reading]) -> None:
+        self.studies = list(readings)
+        self._readings = readings
+
+    def read(self, study: StoredStudy, clinical: ClinicalRow) -> Reading:
+        return self._readings[study]
+
+
+class Images:
+    """The studies in a folder, assessed as the node would.
+
+    That takes days for a large cohort, so each reading is noted in `out`, and a later run starts from there.
+    """
+
+    origin = Origin.IMAGES
+
+    def __init__(self, folder: Path, bundles: Sequence[Bundle], options: Options, out: Path) -> None:
+        from engine.pipeline import Assessor
+
+        self.assessor = Assessor(bundles, options.model_copy(update={"research": True}))
+        self._folder, self._progress = folder, out / PROGRESS_FILE
+        models = [bundle.card.basis(bundle.card.statistics.get("devices", ())) for bundle in bundles]
+        self._method = (VERSION, options.model_dump_json(exclude={"reports"}), models)
+        self._noted: dict[str, Reading] = {}
+        for line in self._progress.read_bytes().splitlines() if self._progress.exists() else ():
+            with suppress(ValidationError):  # the line on which a run was killed
+                self._noted.update([_NOTE.validate_json(line)])
+
+    @cached_property
+    def studies(self) -> list[StoredStudy]:
+        return index_studies(self._folder)
+
+    def read(self, study: StoredStudy, clinical: ClinicalRow) -> Reading:
+        files = [(file.st_size, file.st_mtime_ns) for file in map(Path.stat, study.paths)]
+        key = hashlib.sha256(repr((self._method, study.uid, files, clinical)).encode()).hexdigest()
+        if key not in self._noted:
+            self._noted[key] = reading_of(self.assessor.assess(study.read(), clinical=clinical))
+            with self._progress.open("ab") as file:
+                file.write(b"\n" + _NOTE.dump_json((key, self._noted[key])))
+        return self._noted[key]
+
+
+_NOTE = TypeAdapter(tuple[str, Reading])
+
+
+def reading_of(assessment: Assessment) -> Reading:
+    # A refusal's own words may quote the study's headers, so its code stands for it.
+    refused = [f"not assessed: {code.replace('_', ' ')}"] if (code := assessment.reason_code) else []
+    withheld = [note for note in reversed(assessment.notes) if note.startswith("No ")]
+    return Reading(
+        scores=assessment.shadow,
+        phantom=assessment.phantom,
+        percent_density=assessment.percent_density,
+        category=assessment.density_category,
+        unscored=None if assessment.shadow else next(iter(refused + withheld), None),
+    )

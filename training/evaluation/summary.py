@@ -1,0 +1,102 @@
+"""The opening paragraph: what the figures support and what they do not, in plain words."""
+
+from collections.abc import Iterator
+
+from training.evaluation.auc import Auc
+from training.evaluation.figures import Figures
+from training.evaluation.scored import ANY_CANCER, Origin
+from training.evaluation.standing import FEWEST_CANCERS, FEWEST_ON_A_SOURCE, LEAST_AUC
+
+
+def summarise(figures: Figures) -> str:
+    return " ".join([*_finding(figures), *_limits(figures), *_standing(figures)])
+
+
+def _finding(figures: Figures) -> Iterator[str]:
+    cohort = figures.cohort
+    if cohort.phantom:
+        yield "This cohort holds phantoms, so nothing here is a clinical result."
+    women = f"{cohort.women:,} women, {cohort.women_with_cancer:,} of whom had a cancer"
+    if not figures.scores:
+        yield f"After exclusions there were {women}: too few for any figure."
+        if cohort.left_out:
+            reason, count = max(cohort.left_out.items(), key=lambda item: item[1])
+            yield f"The commonest reason for leaving a row out ({count:,} rows) was: {reason.rstrip('.')}."
+        return
+    score = figures.scores[0]
+    performance = score.outcomes[ANY_CANCER]
+    auc, top = performance.auc, performance.top_tenth
+    low, high = auc.interval
+    yield f"In {women}, “{score.name}” had an AUC of {auc.value:.2f} (95% interval {low:.2f} to {high:.2f}),"
+    yield "where 0.5 is chance and 1 is perfect."
+    yield _reading(auc, cohort.women_with_cancer)
+    if top.effort and top.cancers and top.effort.count:
+        held = f"{top.effort.value:.0%} of {cohort.unit}s held {top.cancers.value:.0%} of the cancers"
+        yield f"The highest-scoring {held}."
+    yield from _against_others(figures)
+
+
+def _reading(auc: Auc, cancers: int) -> str:
+    low, high = auc.interval
+    if high < 0.5:
+        return "That is worse than chance: here, lower scores went with cancer."
+    if low <= 0.5:
+        return "That does not show that it ranks women better than chance."
+    if cancers < FEWEST_CANCERS:
+        return f"That is better than chance, but with under {FEWEST_CANCERS} cancers it is only a first look."
+    if low <= LEAST_AUC:
+        return "That is better than chance, but may be too weak to be of use."
+    return "That supports using it to rank women like these by risk."
+
+
+def _against_others(figures: Figures) -> Iterator[str]:
+    others: dict[str, list[str]] = {
+        "better than": [],
+        "worse than": [],
+        "not clearly better or worse than": [],
+    }
+    for comparison in figures.comparisons:
+        if comparison.first == figures.scores[0].name:
+            test = comparison.outcomes[ANY_CANCER].paired
+            place = 2 if test.p >= 0.05 else int(test.value < 0)
+            list(others.values())[place].append(f"“{comparison.second}”")
+    if found := [f"{how} {_listed(names)}" for how, names in others.items() if names]:
+        yield f"It ranked them {'; '.join(found)}."
+
+
+def _limits(figures: Figures) -> Iterator[str]:
+    if not figures.scores:
+        return
+    weak = [
+        f"{title} {group.name}"
+        for title, groups in figures.subgroups.items()
+        for group in groups
+        if group.auc and group.cancers >= FEWEST_ON_A_SOURCE and group.auc.interval[0] <= 0.5
+    ]
+    if weak and figures.scores[0].outcomes[ANY_CANCER].auc.interval[0] > 0.5:
+        yield f"It was not shown to beat chance for {_listed(weak)}."
+    for check in figures.calibration:
+        if check.overall and not check.fitted:
+            ratio = check.overall.observed_over_expected
+            low, high = check.overall.observed_over_expected_interval
+            how = "overstated" if high < 1 else "understated" if low > 1 else "did not clearly miss"
+            yield f"“{check.name}” {how} the risk: observed over expected was {ratio:.2f}."
+    if figures.cohort.unrepresentative:
+        yield (
+            "The cohort may hold more cancers than a clinic sees, so it gives no absolute risk, and its "
+            "percentiles and predictive values are only this table's."
+        )
+    yield "Nothing here shows that acting on the score helps, or that it works on other women or equipment."
+
+
+def _standing(figures: Figures) -> Iterator[str]:
+    if figures.cohort.origin is Origin.TABLE:
+        yield "A table of scores validates no model."
+    for number, attempt in enumerate(figures.standing, 1):
+        yield f"Model {number}: {attempt.verdict}" if len(figures.standing) > 1 else attempt.verdict
+    if not all(attempt.recorded for attempt in figures.standing):
+        yield "This was not recorded in the bundle."
+
+
+def _listed(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
