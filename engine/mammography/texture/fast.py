@@ -184,8 +184,8 @@ def _convolution_layer(
 
 def _max_pool(x: Tensor) -> Tensor:
     """Without the indices that `F.max_pool2d` always writes."""
-    x = torch.maximum(x[:, :-2:2], x[:, 1::2]).clamp_(min=x[:, 2::2])
-    return torch.maximum(x[:, :, :-2:2], x[:, :, 1::2]).clamp_(min=x[:, :, 2::2])
+    x = torch.maximum(x[:, :-2:2], x[:, 1:-1:2]).clamp_(min=x[:, 2::2])
+    return torch.maximum(x[:, :, :-2:2], x[:, :, 1:-1:2]).clamp_(min=x[:, :, 2::2])
 
 
 def _box(views: Tensor) -> Shape:
