@@ -10,7 +10,7 @@ from engine.errors import Reason, Refusal
 from engine.mri.body import Body, Mound, find_body, find_mounds
 from engine.mri.chest_wall import find_wall, wall_votes
 from engine.mri.findings import Grid
-from engine.mri.grids import smoothed
+from engine.mri.grids import smoothed, voxel_ml
 from engine.terms import Side
 
 _OFF_MIDLINE_MM = 25
@@ -95,7 +95,11 @@ def _between(body: Body, mound: Mound, wall: np.ndarray, enhancing_parts: np.nda
     before_mm = (wall[:, None].astype(np.float32) - 0.5 - back.astype(np.float32)) * np.float32(spacing[1])
     sizes = np.bincount(enhancing_parts.ravel())
     in_front = np.bincount(enhancing_parts[before_mm > 0], minlength=len(sizes)) > sizes / 2
-    near = (enhancing_parts > 0) & (np.abs(before_mm) < 20)
+    near = (
+        (enhancing_parts > 0)
+        & (sizes * voxel_ml(body.grid) > 0.5)[enhancing_parts]
+        & (np.abs(before_mm) < 20)
+    )
     lesions, organs = near & in_front[enhancing_parts], near & ~in_front[enhancing_parts]
     mask = (before_mm > 0) & ~ndimage.maximum_filter(organs, 5) | ndimage.maximum_filter(lesions, 3)
 

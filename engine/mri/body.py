@@ -24,14 +24,13 @@ class Body:
     depth_mm: np.ndarray  # below the skin; 0 in air
 
     def fat_is_dark(self, pre: np.ndarray) -> bool:
-        """With fat saturation the skin is brighter than what lies just under it; without, it is darker."""
-        step = self.grid.spacing_mm[1]
-        layers = np.arange(-1, int(10 / step) + 2)
-        rays = np.take_along_axis(pre, np.clip(self.front[:, None] + layers[:, None], 0, pre.shape[1] - 1), 1)
-        outer = layers * step < 2.5
-        skin, under = rays[:, outer].max(axis=1), np.median(rays[:, ~outer], axis=1)
-        forward = self.front <= np.percentile(self.front[self.front < pre.shape[1]], 50)
-        return bool(np.median(skin[forward] / (under[forward] + 1e-6)) > 1.05)
+        """Without fat saturation, neither skin nor gland is brighter than the fat just under the skin."""
+        step, depth = self.grid.spacing_mm[1], pre.shape[1]
+        layers = np.arange(-1, int(24 / step) + 1)
+        rays = np.take_along_axis(pre, np.clip(self.front[:, None] + layers[:, None], 0, depth - 1), 1)
+        fat = np.median(rays[:, layers > max(1, 4.5 / step)][:, : max(2, int(8 / step))], axis=1)
+        forward = self.front <= np.median(self.front[self.front < depth])
+        return bool(np.median(rays.max(axis=1)[forward] / (fat[forward] + 1e-6)) > 1.33)
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,11 @@ def nested(outer: Box, inner: Box, grid: Grid) -> Box:
     return slices, rows, columns
 
 
+def points_of(mask: np.ndarray, grid: Grid, box: Box) -> np.ndarray:
+    """(n, 3) in LPS millimetres, for a mask that has the size of the box."""
+    return cropped(grid, box).to_lps_mm(np.argwhere(mask))
+
+
 def to_indices(grid: Grid, points_lps_mm: np.ndarray) -> np.ndarray:
     return (points_lps_mm - grid.affine[:3, 3]) @ np.linalg.inv(grid.affine[:3, :3]).T
 
@@ -96,6 +101,12 @@ def ball(grid: Grid, radius_mm: float) -> np.ndarray:
     """A footprint: the voxels whose centres lie within the radius."""
     offsets = [np.arange(-(radius_mm // step), radius_mm // step + 1) * step for step in grid.spacing_mm]
     return sum(axis**2 for axis in np.ix_(*offsets)) <= np.float64(radius_mm**2)
+
+
+def joined(mask: np.ndarray, at: tuple[int, ...]) -> np.ndarray:
+    """The part of a mask that is connected to one of its voxels."""
+    labels, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    return mask & (labels == labels[at])
 
 
 def largest_part(mask: np.ndarray) -> np.ndarray:

@@ -6,15 +6,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from engine.mri.findings import Box, Breast, Curve, Grid, Region
-from engine.mri.grids import Upright, ball, box_around, cropped, nested, smoothed, to_indices, voxel_ml
+from engine.mri.findings import Box, Breast, Curve, Region
+from engine.mri.grids import (
+    Upright,
+    ball,
+    box_around,
+    cropped,
+    joined,
+    nested,
+    smoothed,
+    to_indices,
+    voxel_ml,
+)
 from engine.mri.regions import describe_region, principal_axes
 
 METHOD = "enhancement kinetics"
 MOST_REGIONS = 5
 
-_LEAST_UPTAKE = 0.5  # BI-RADS: less is "slow"
+LEAST_UPTAKE = 0.5  # BI-RADS: less is "slow"
 _LEAST_DIAMETER_MM = 5  # BI-RADS: less is a focus
+_LEAST_VOXELS = 8
 _VESSEL_RADIUS_MM = 2.1
 _SKIN_MM = 3.5
 _NIPPLE_MM = 10
@@ -29,6 +40,7 @@ class Uptake:
     box: Box  # on the breast's grid
     view: Upright  # of that box
     apex_lps_mm: np.ndarray
+    inside: np.ndarray  # the breast
     gain: np.ndarray
     thick: np.ndarray  # the gain without whatever is thinner than a vessel
     least: np.ndarray  # the gain that counts as enhancing
@@ -37,19 +49,26 @@ class Uptake:
 def measure_uptake(breast: Breast, depth_mm: np.ndarray, apex_lps_mm: np.ndarray) -> Uptake:
     """`depth_mm` is the depth below the skin, on the breast's grid."""
     dynamic = breast.dynamic
-    box = box_around(breast.mask, dynamic.grid, 2)
+    box = box_around(breast.mask, dynamic.grid, 6)
     view = Upright(cropped(dynamic.grid, box), 1.2)
     inside = view.reduce(breast.mask[box]) > 0.4
     pre, post = (smoothed(view.reduce(phase[box]), view.grid, 0.7) for phase in dynamic.phases[:2])
     gain = post - pre
+    least = least_gain(pre, gain, inside, dynamic.fat_saturated)
+    gain *= view.reduce(depth_mm[box]) > _SKIN_MM
+    thick = ndimage.grey_opening(gain, footprint=ball(view.grid, _VESSEL_RADIUS_MM))
+    return Uptake(
+        box=box, view=view, apex_lps_mm=apex_lps_mm, inside=inside, gain=gain, thick=thick, least=least
+    )
+
+
+def least_gain(pre: np.ndarray, gain: np.ndarray, inside: np.ndarray, fat_saturated: bool) -> np.ndarray:
+    """The gain that counts as enhancing, for each voxel."""
     some = np.flatnonzero(inside)[::7]
     noise = np.diff(np.percentile(gain.flat[some], (16, 50)))[0]  # enhancement is all on the other side
     # Suppressed fat has next to no signal, so there a percentage is taken of what gland would have.
-    gland = np.percentile(pre.flat[some], 95) * (0.6 if dynamic.fat_saturated else 0.25)
-    least = np.maximum(_LEAST_UPTAKE * np.maximum(pre, np.float32(gland)), np.float32(4 * noise))
-    gain *= inside & (view.reduce(depth_mm[box]) > _SKIN_MM)
-    thick = ndimage.grey_opening(gain, footprint=ball(view.grid, _VESSEL_RADIUS_MM))
-    return Uptake(box=box, view=view, apex_lps_mm=apex_lps_mm, gain=gain, thick=thick, least=least)
+    gland = np.percentile(pre.flat[some], 95) * (0.6 if fat_saturated else 0.25)
+    return np.maximum(LEAST_UPTAKE * np.maximum(pre, np.float32(gland)), np.float32(4 * noise))
 
 
 def find_regions(breast: Breast, uptake: Uptake, other: Uptake | None) -> tuple[Region, ...]:
@@ -57,10 +76,10 @@ def find_regions(breast: Breast, uptake: Uptake, other: Uptake | None) -> tuple[
     regions = []
     for part_box, part in _masses(uptake):
         box, mask = _on_stored_voxels(breast, uptake, part_box, part)
-        if not mask.any():
+        if mask.sum() < _LEAST_VOXELS:
             continue
         region = describe_region(breast, box, mask, score=0.0, method=METHOD)
-        if region.enhancement_pct[1] >= 100 * _LEAST_UPTAKE and not _is_nipple(region, uptake):
+        if region.enhancement_pct[1] >= 100 * LEAST_UPTAKE and not _is_nipple(region, uptake):
             strength = float(np.percentile(uptake.thick[part_box][part], 90))
             likeness = min(1.0, _opposite(region, uptake, other) / strength) if other else 0.0
             regions.append(replace(region, score=_score(region, likeness)))
@@ -75,7 +94,7 @@ def _masses(uptake: Uptake) -> Iterator[tuple[Box, np.ndarray]]:
     least_voxels = np.pi / 6 * _LEAST_DIAMETER_MM**3 / 1000 / voxel_ml(grid)
     large = np.bincount(patches.ravel()) >= 0.6 * least_voxels
     large[0] = False
-    free = np.flatnonzero(large[patches])
+    free = np.flatnonzero(large[patches] & uptake.inside)
     free = free[np.argsort(-uptake.thick.flat[free], kind="stable")]
     taken = np.zeros(grid.shape, bool)
     for _ in range(_MOST_PEAKS):
@@ -84,17 +103,13 @@ def _masses(uptake: Uptake) -> Iterator[tuple[Box, np.ndarray]]:
         peak = np.unravel_index(free[0], grid.shape)
         box, height = boxes[patches[peak] - 1], uptake.thick[peak]
         patch, at = patches[box] == patches[peak], tuple(np.subtract(peak, [part.start for part in box]))
-        part = _joined(patch & (uptake.thick[box] >= 0.5 * height), at)
+        part = joined(patch & (uptake.thick[box] >= 0.5 * height), at)
         is_shoulder = (taken[box] & part).any()
         # Its slopes go with it, or each would be the next peak.
         taken[box] |= ndimage.maximum_filter(part, 3)
-        if not is_shoulder and part.sum() >= 0.6 * least_voxels and not _is_vessel(uptake, box, part):
+        is_own = not is_shoulder and uptake.inside[box][part].mean() > 0.6  # not the edge of an organ
+        if is_own and part.sum() >= 0.6 * least_voxels and not _is_vessel(uptake, box, part):
             yield box, part
-
-
-def _joined(mask: np.ndarray, at: tuple[int, ...]) -> np.ndarray:
-    labels, _ = ndimage.label(mask, np.ones((3, 3, 3)))
-    return mask & (labels == labels[at])
 
 
 def _is_vessel(uptake: Uptake, box: Box, part: np.ndarray) -> bool:
@@ -102,14 +117,21 @@ def _is_vessel(uptake: Uptake, box: Box, part: np.ndarray) -> bool:
     grid = uptake.view.grid
     indices = np.argwhere(part) + [side.start for side in box]
     points_mm = grid.to_lps_mm(indices)
-    width_mm = 4 * (points_mm @ principal_axes(points_mm)[2]).std()
+    length_mm, _, width_mm = 4 * (points_mm @ principal_axes(points_mm).T).std(axis=0)
+    girth_mm = np.sqrt(4000 / np.pi * len(indices) * voxel_ml(grid) / max(length_mm, 1))  # as a cylinder
+    if girth_mm < 2 * _VESSEL_RADIUS_MM and length_mm > 3 * girth_mm:
+        return True
     if width_mm > 5 + 0.5 * grid.spacing_mm.max():
         return False
     gains = uptake.gain[tuple(indices.T)]
     peak, reach = indices[gains.argmax()], np.ceil(20 / grid.spacing_mm).astype(int)
     start = np.maximum(0, peak - reach)
     near = uptake.gain[tuple(map(slice, start, peak + reach + 1))]
-    course = np.argwhere(_joined(near >= 0.45 * np.percentile(gains, 90), tuple(peak - start)))
+    near = near - ndimage.grey_opening(
+        near, np.ceil(11 / grid.spacing_mm).astype(int) | 1
+    )  # less the gland's
+    at = tuple(peak - start)
+    course = np.argwhere(joined(near >= (0.25 if length_mm > 2 * width_mm else 0.4) * near[at], at))
     return bool(np.linalg.norm(np.ptp(course, axis=0) * grid.spacing_mm) > 24)
 
 

@@ -125,8 +125,7 @@ def _correct_motion(
         grid = cropped(view.source, box)
         for index in {*range(len(volumes))} - {1}:
             warp = find_motion(coarse[1][near], coarse[index][near], cropped(view.grid, near), where)
-            moved = warp.resample(volumes[index][box], grid, grid, outside=None)
-            np.copyto(volumes[index][box], moved, where=stored[box])
+            warp.undo(volumes[index][box], grid, stored[box])
 
 
 def _outlined(outline: Outline, dynamic: Dynamic, view: Upright) -> Breast:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from engine.mri.findings import Box, Breast, Curve, Grid, Region
-from engine.mri.grids import box_around, cropped, nested, voxel_ml
+from engine.mri.grids import box_around, nested, points_of, voxel_ml
 
 _PLATEAU_PCT = 10  # BI-RADS: the late change of signal
 _BEHIND_NIPPLE_MM = 8
@@ -14,7 +14,7 @@ def describe_region(breast: Breast, box: Box, mask: np.ndarray, *, score: float,
     grid = breast.dynamic.grid
     tight = box_around(mask, grid)
     box, mask = nested(box, tight, grid), mask[tight]
-    points_mm = cropped(grid, box).to_lps_mm(np.argwhere(mask))
+    points_mm = points_of(mask, grid, box)
     x, y, z = points_mm.mean(axis=0).tolist()
     signal = [float(phase[box][mask].mean()) for phase in breast.dynamic.phases]
     before = max(signal[0], 0.01 * max(signal), 1e-6)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import SimpleITK as sitk
+import SimpleITK as sitk  # noqa: N813
 from scipy import fft, ndimage
 
 from engine.mri.findings import Grid
@@ -18,7 +18,7 @@ from engine.mri.grids import Upright, smoothed, to_indices
 
 Level = tuple[float, float, int]  # voxel size and window sigma in millimetres, and the number of steps
 
-_BETWEEN_PHASES: tuple[Level, ...] = ((7, 30, 2), (4, 18, 2), (2, 16, 1))
+_BETWEEN_PHASES: tuple[Level, ...] = ((7, 25, 2), (4, 15, 2), (2, 13, 1))
 _BETWEEN_EXAMS: tuple[Level, ...] = ((10, 40, 4), (7, 20, 4), (4, 12, 5), (2, 9, 3))
 _NODE_SPACING_MM = 9
 
@@ -39,9 +39,28 @@ class Warp:
         ]
         return points_lps_mm + np.stack(shifts, axis=-1).reshape(indices.shape)
 
-    def resample(self, volume: np.ndarray, grid: Grid, onto: Grid, outside: float | None = 0.0) -> np.ndarray:
-        """The moving volume as seen from the fixed one. With `outside` None, its edge is carried on."""
+    def resample(self, volume: np.ndarray, grid: Grid, onto: Grid, outside: float = 0.0) -> np.ndarray:
+        """The moving volume as seen from the fixed one."""
         return _resampled(volume, grid, onto, self._transform, outside)
+
+    def undo(self, volume: np.ndarray, grid: Grid, where: np.ndarray) -> None:
+        """Resample a volume in place, inside a mask only. `grid` runs along the warp's axes, in any order.
+
+        The shifts are then spread one axis at a time, which is several times faster than `resample`.
+        """
+        to_nodes = np.linalg.inv(self.grid.affine) @ grid.affine
+        axes = np.abs(to_nodes[:3, :3]).argmax(axis=0)
+        across, down, along = (
+            _interpolation(to_nodes[axis, own] * np.arange(count) + to_nodes[axis, 3], self.grid.shape[axis])
+            for own, (axis, count) in enumerate(zip(axes, grid.shape, strict=True))
+        )
+        shifts = (self.shifts_mm @ np.linalg.inv(grid.affine[:3, :3]).T).transpose(*axes, 3)
+        padded = np.pad(volume, 1, mode="edge")
+        for index, nodes in enumerate(np.einsum("sa,abci->sibc", across, shifts.astype(np.float32))):
+            rows, columns = np.nonzero(where[index])
+            at = (down @ nodes @ along.T)[:, rows, columns]
+            at += (np.full_like(rows, index), rows, columns)
+            volume[index, rows, columns] = _sharp_samples(padded, at)
 
     @cached_property
     def _transform(self) -> sitk.Transform:
@@ -146,15 +165,34 @@ def _best_shift_mm(fixed: np.ndarray, fixed_grid: Grid, moving: np.ndarray, movi
     return origins[1] - origins[0] + step_mm * np.where(best < patterns[1].shape, best, best - shape)
 
 
+def _sharp_samples(padded: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Values at (3, n) places of a volume padded by one, from a parabola along each axis.
+
+    Linear interpolation would blur the late phases and not the first, which in a small lesion reads as washout.
+    """
+    at = at.clip(0, np.array(padded.shape, np.float32)[:, None] - 3)
+    nearest, strides = np.rint(at), (padded[0].size, padded.shape[2], 1)
+    flat = sum((axis.astype(np.intp) + 1) * stride for axis, stride in zip(nearest, strides, strict=True))
+    centre = padded.take(flat)
+    change = np.zeros_like(centre)
+    for offset, stride in zip(at - nearest, strides, strict=True):
+        after, before = padded.take(flat + stride) - centre, padded.take(flat - stride) - centre
+        change += offset * (after - before + offset * (after + before))
+    return np.maximum(centre + change / 2, 0)
+
+
+def _interpolation(at: np.ndarray, count: int) -> np.ndarray:
+    """(len(at), count): linear weights of the nodes at each place."""
+    return np.maximum(0, 1 - np.abs(at.clip(0, count - 1)[:, None] - np.arange(count))).astype(np.float32)
+
+
 def _resampled(
-    volume: np.ndarray, grid: Grid, onto: Grid, transform: sitk.Transform, outside: float | None
+    volume: np.ndarray, grid: Grid, onto: Grid, transform: sitk.Transform, outside: float
 ) -> np.ndarray:
     origin, spacing, direction = _placement(onto.affine)
     image = _image(volume.astype(np.float32, copy=False), grid.affine)
     placed = (onto.shape[::-1], transform, sitk.sitkLinear, origin, spacing, direction)
-    return sitk.GetArrayFromImage(
-        sitk.Resample(image, *placed, outside or 0.0, sitk.sitkFloat32, outside is None)
-    )
+    return sitk.GetArrayFromImage(sitk.Resample(image, *placed, outside))
 
 
 def _image(volume: np.ndarray, affine: np.ndarray) -> sitk.Image:
