@@ -32,7 +32,7 @@ def standardize(
     for reason, count in result.passed_over.most_common():
         print(f"Studies passed over: {count}. {reason}")
     if any(found.views < _FEW_VIEWS for found in result.measured.values()):
-        print(f"Under {_FEW_VIEWS} views describe the women more than the device. Validate with more.")
+        print(f"Under {_FEW_VIEWS} views say more of the women than of the device. Use more.")
 
     if check_half_precision:
         check = standardization.check_half_precision(result.bundle, track(listings, "Comparing"), options)

@@ -12,8 +12,9 @@ from engine.errors import InputError
 NETWORK_WEIGHTS = tuple(f"network_{fold}" for fold in range(1, 6))
 RISK_FACTOR_WEIGHTS = "risk_factors"
 STATISTICS_VIEWS = 1000  # at most this many random views are measured
-FAR_MEAN_DEVIATIONS = 3.0
-FAR_DEVIATION_RATIO = 5.0
+# Ordinary screening views lie within 1 deviation of their device's mean, and a ratio of 1.7 of its deviation.
+FAR_MEAN_DEVIATIONS = 2.0
+FAR_DEVIATION_RATIO = 3.0
 
 
 class Geometry(Record):
@@ -54,8 +55,9 @@ class Intensity(Record):
     def admits(self, tissue: np.ndarray) -> bool:
         """Whether one view's breast pixels could be those of an ordinary woman on this device."""
         _, mean, deviation = moments(tissue)
+        leeway = 1 + 1 / self.views  # a few views show little of how women differ
         return (
-            abs(mean - self.mean) <= FAR_MEAN_DEVIATIONS * self.deviation
+            abs(mean - self.mean) <= leeway * FAR_MEAN_DEVIATIONS * self.deviation
             and 1 / FAR_DEVIATION_RATIO <= deviation / self.deviation <= FAR_DEVIATION_RATIO
         )
 

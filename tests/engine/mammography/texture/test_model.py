@@ -98,7 +98,7 @@ def test_a_device_without_statistics_is_not_scored(model, tmp_path, look, device
         model.breast_scores(views_of(mammogram(5, look=look), tmp_path))
 
 
-@pytest.mark.parametrize("damage", [lambda image: image * 0.05, lambda image: 0.5 + image * 0.05])
+@pytest.mark.parametrize("damage", [lambda image: image + 0.45, lambda image: 0.4 + image / 4])
 def test_a_view_far_outside_the_statistics_is_not_scored(model, exam, damage):
     view = exam[0].views[0].view
     with pytest.raises(NotScored, match="R CC image is far from"):
