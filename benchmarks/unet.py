@@ -28,7 +28,7 @@ from engine.mri.networks.unet import (
 )
 
 PATCH_STRIDE = 32
-SHAPES = {"cpu": (64, 205, 205), "cuda": (112, 509, 509)}
+SHAPES = {"cpu": (96, 205, 205), "cuda": (112, 509, 509)}
 
 
 def random_unet(width: int = 16, seed: int = 0) -> UNet:
@@ -93,13 +93,14 @@ def rows(device: str = "cpu") -> list[Row]:
     shape = SHAPES[device]
     unet = random_unet().to(device)
     streaming = StreamingUNet(unet)
+    for_patches = random_unet().to(device, memory_format=torch.channels_last_3d)  # its faster layout
     channels = np.random.default_rng(0).standard_normal((3, *shape), np.float32)
     left, right = breasts(shape)
     autocast = torch.autocast(device, enabled=device == "cuda")
     contenders = {
         "ours": lambda: [streaming.logits(channels, mask) for mask in (left, right)],
         "slabs": autocast(lambda: in_slabs(unet, channels)),
-        "patches": autocast(lambda: patch_by_patch(unet, channels, left | right)),
+        "patches": autocast(lambda: patch_by_patch(for_patches, channels, left | right)),
     }
     contenders["ours"]()
     seconds = alternate(contenders, rounds=2)

@@ -20,9 +20,9 @@ class Advice:
     note: str | None = None  # the condition on the score, or why the interval is not the table's
 
 
-def why_no_score(side: Side, patient: Patient, clinical: ClinicalRow) -> str | None:
-    """Why this breast may have no one-year score; None when it may."""
-    birads = clinical.birads(side)
+def why_no_score(side: Side, patient: Patient, clinical: ClinicalRow, *, one_year: bool = True) -> str | None:
+    """Why this breast may have no one-year score, or else no diagnostic score; None when it may."""
+    birads = clinical.birads(side) if one_year else None
     reasons = {
         "her row in the clinical table cannot be read": clinical.unreadable,
         "she has a known cancer": clinical.known_cancer or 6 in map(clinical.birads, Side),

@@ -11,6 +11,7 @@ from engine.mri.findings import Region
 from engine.terms import Side
 
 BAND_EDGES = (0.25, 0.5, 0.75)
+UNET_METHOD = "U-Net probability of malignancy"
 
 
 class RiskGroup(StrEnum):

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from engine import cells
-from engine.clinical import SIDE, clinical_columns
+from engine.clinical import SIDE, ClinicalRow, clinical_columns
 from engine.errors import InputError
 from engine.tables import Column, Problem, read_table
 from training import cohort as registry
@@ -84,6 +85,12 @@ def read_cohort(table: Path, other_columns: Mapping[str, Column] | None = None) 
     )
     breasts.loc[breasts["exclusion"].notna(), ["diagnosis", "risk", "outline"]] = np.nan
     return MriCohort(breasts.drop(columns="breast"), tuple(sorted([*read.problems, *problems])), read.present)
+
+
+def clinical_row(row: Any) -> ClinicalRow:
+    """The demographics on one row of `MriCohort.breasts`, as the networks take them."""
+    known = {name: getattr(row, name) for name in ("relatives_with_cancer", "hispanic", "race")}
+    return ClinicalRow(**{name: value for name, value in known.items() if pd.notna(value)})
 
 
 def _woman(rows: pd.DataFrame) -> pd.Series:

@@ -6,6 +6,7 @@ through the levels, so each is computed once, and memory does not grow with thei
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -69,8 +70,10 @@ class StreamingUNet:
         self._shares = _Conv(_channels_last(weight.movedim(2, 0).flatten(0, 1)))
         self._descents = [[_flat(*layer) for layer in _folded(block)] for block in unet.encoder[1:]]
         self._ascents = [_Ascent.of(block) for block in unet.decoder]
-        self._head = (unet.to_logit.weight.flatten(1) @ unet.to_features.weight.flatten(1))[0]
-        self._head_bias = unet.to_logit(unet.to_features(weight.new_zeros(1, len(weight), 1, 1, 1))).flatten()
+        self._to_features = _flat(unet.to_features.weight, unet.to_features.bias)
+        to_logit = unet.to_logit.weight.flatten()
+        self._head = to_logit @ unet.to_features.weight.flatten(1)
+        self._head_bias = to_logit @ unet.to_features.bias + unet.to_logit.bias
 
     @torch.inference_mode()
     def logits(self, channels: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -82,27 +85,34 @@ class StreamingUNet:
         corner, size = _box(mask.any(axis=0))
         mask_part = cut(mask, (0, *corner), (len(mask), *size))
         indices = range(occupied[0], occupied[-1] + 1)
-        # TF32, the default of CUDA convolutions, would move logits by about 1e-3.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            slices = self._slices(channels, indices, corner, size)
+        slices = (
+            cut(channels, (index, *(corner - MARGIN[1:])), (1, *(size + 2 * MARGIN[1])))[:, 0]
+            for index in range(indices.start - MARGIN[0], indices.stop + MARGIN[0])
+        )
+        with _full_precision():
             for index, levels in zip(indices, self._encode(slices), strict=True):
                 if index in occupied:
                     inner, inner_size = _box(mask_part[index], _BOX_STEP)
-                    plane = self._decode(levels, inner, np.minimum(inner_size, size - inner))
-                    placed = cut(plane.cpu().numpy(), -(corner + inner), mask.shape[1:])
-                    np.copyto(result[index], placed, where=mask[index])
+                    last = self._decode(_narrowed(levels, inner, np.maximum(size - inner_size, inner)))
+                    plane = (last[0].movedim(0, -1) @ self._head + self._head_bias).cpu().numpy()
+                    np.copyto(result[index], cut(plane, -(corner + inner), mask.shape[1:]), where=mask[index])
         return result
 
-    def _slices(
-        self, channels: np.ndarray, indices: range, corner: np.ndarray, size: np.ndarray
-    ) -> Iterator[Tensor]:
-        for index in range(indices.start - MARGIN[0], indices.stop + MARGIN[0]):
-            plane = cut(channels, (index, *(corner - MARGIN[1:])), (1, *(size + 2 * MARGIN[1])))
-            yield torch.from_numpy(plane).to(self._head).transpose(0, 1)
+    @torch.inference_mode()
+    def features(self, stack: np.ndarray, indices: Sequence[int]) -> list[np.ndarray]:
+        """`UNet.features` for some output slices of one patch that may be deeper than 19 slices."""
+        with _full_precision():
+            found = {
+                index: self._to_features(self._decode(levels))[0].cpu().numpy()
+                for index, levels in enumerate(self._encode(stack.swapaxes(0, 1)))
+                if index in indices
+            }
+        return [found[index] for index in indices]
 
-    def _encode(self, slices: Iterable[Tensor]) -> Iterator[tuple[Tensor, ...]]:
+    def _encode(self, slices: Iterable[np.ndarray]) -> Iterator[tuple[Tensor, ...]]:
         """For each output slice, the four levels at that slice."""
-        stems = (self._stem(_channels_last(torch.cat(three, dim=1))).relu_() for three in _threes(slices))
+        images = (torch.from_numpy(plane)[None].to(self._head) for plane in slices)
+        stems = (self._stem(_channels_last(torch.cat(three, dim=1))).relu_() for three in _threes(images))
         shares = (self._shares(stem).chunk(3, dim=1) for stem in stems)
         bias = self._top_bias.view(-1, 1, 1)
         top = ((a[0] + b[1]).add_(c[2]).add_(bias).relu_() for a, b, c in _threes(shares))
@@ -111,17 +121,25 @@ class StreamingUNet:
             stream = _descend(stream, convolutions, dilation=2**level)
         return stream
 
-    def _decode(self, levels: Sequence[Tensor], corner: np.ndarray, size: np.ndarray) -> Tensor:
-        """The logits of a box within the encoded one."""
-        spare = np.subtract(levels[0].shape[2:], size) - 2 * (MARGIN[1] - 2)
-        parts = []
-        for depth, image in enumerate(levels):
-            (row, column), (rows, columns) = corner >> depth, np.subtract(image.shape[2:], spare >> depth)
-            parts.append(image[:, :, row : row + rows, column : column + columns])
-        below = parts.pop()
-        for ascent in self._ascents:
-            below = ascent(below, parts.pop())
-        return below[0].movedim(0, -1) @ self._head + self._head_bias
+    def _decode(self, levels: Sequence[Tensor]) -> Tensor:
+        *skips, below = levels
+        for ascent, skip in zip(self._ascents, reversed(skips), strict=True):
+            below = ascent(below, skip)
+        return below
+
+
+def _narrowed(levels: Sequence[Tensor], corner: np.ndarray, spare: np.ndarray) -> list[Tensor]:
+    """The levels for an output that starts at `corner` and is smaller by `spare`."""
+    parts = []
+    for depth, image in enumerate(levels):
+        (row, column), (rows, columns) = corner >> depth, image.shape[2:] - (spare >> depth)
+        parts.append(image[:, :, row : row + rows, column : column + columns])
+    return parts
+
+
+def _full_precision() -> AbstractContextManager:
+    """CUDA convolutions round to TF32 by default, which is too coarse to agree with the CPU."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
 
 
 def _descend(

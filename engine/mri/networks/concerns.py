@@ -1,0 +1,63 @@
+"""From the U-Net's probabilities to what the radiologist sees, on the grid that the scanner stored."""
+
+import numpy as np
+from scipy import ndimage
+
+from engine.mri.findings import Box, Breast, Region
+from engine.mri.grids import voxel_ml
+from engine.mri.networks.classifier import REGIONS
+from engine.mri.networks.sagittal import SagittalView
+from engine.mri.networks.windows import SIDE
+from engine.mri.regions import describe_region
+from engine.mri.scores import BAND_EDGES, UNET_METHOD
+
+LEAST_VOLUME_ML = 0.014  # a sphere of 3 mm
+
+
+class ProbabilityMap:
+    def __init__(self, breast: Breast, view: SagittalView, sagittal: np.ndarray) -> None:
+        self._breast, self._view, self._sagittal = breast, view, sagittal
+        self._probability = np.zeros(breast.mask.shape, np.float32)
+        self._probability[view.box] = view.backward(sagittal) * breast.mask[view.box]
+
+    def bands(self) -> np.ndarray:
+        return sum(((self._probability >= edge).view(np.uint8) for edge in BAND_EDGES), np.uint8(0))
+
+    def regions(self, *, must_point: bool) -> tuple[Region, ...]:
+        """Up to five distinct findings of the U-Net, then the kinetic regions that none of them overlaps.
+
+        A breast to be re-evaluated needs a place to look at (`must_point`), even if no voxel reaches one half.
+        """
+        found = self._findings(0.5, LEAST_VOLUME_ML)
+        if must_point and not found:
+            found = self._findings(self._probability.max() / 2, 0)[:1]
+        covered = np.zeros(self._probability.shape, bool)
+        for region in found:
+            covered[region.box] |= region.mask
+        return (*found, *(each for each in self._breast.regions if not covered[each.box][each.mask].any()))
+
+    def squares(self, windows: list[Box]) -> tuple[Region, ...]:
+        """The breast within each window, scored by the window's mean probability."""
+        boxes = [self._view.stored_box(window) for window in windows]
+        return tuple(
+            self._region(box, self._breast.mask[box], self._sagittal[window].sum() / SIDE**2)
+            for window, box in zip(windows, boxes, strict=True)
+            if self._breast.mask[box].any()
+        )
+
+    def _findings(self, level: float, least_volume_ml: float) -> list[Region]:
+        labels, count = ndimage.label(self._probability > level, np.ones((3, 3, 3)))
+        inside = labels > 0
+        voxels = np.bincount(labels[inside] - 1, minlength=count)
+        mass = np.bincount(labels[inside] - 1, self._probability[inside], minlength=count)
+        large = voxels * voxel_ml(self._breast.dynamic.grid) >= least_volume_ml
+        boxes = ndimage.find_objects(labels)
+        regions = [
+            self._region(boxes[index], labels[boxes[index]] == index + 1, mass[index] / voxels[index])
+            for index in np.argsort(-mass, kind="stable")[:REGIONS]
+            if large[index]
+        ]
+        return sorted(regions, key=lambda region: -region.score)
+
+    def _region(self, box: Box, mask: np.ndarray, score: float) -> Region:
+        return describe_region(self._breast, box, mask, score=min(float(score), 1.0), method=UNET_METHOD)
