@@ -9,7 +9,7 @@ from pynetdicom import build_context, build_role, evt, sop_class
 
 from engine.study import day, text, values
 from node.associations import Unreachable, associate
-from node.ledger import Purpose, arrivals
+from node.ledger import Purpose, StudyRecord, arrivals
 from node.listener.intake import Intake, Transfer
 from node.peers import Address, Archive
 
@@ -38,14 +38,13 @@ GET_SYNTAXES = (
 )
 _PENDING = (0xFF00, 0xFF01)
 _SOME_FAILED, _UNKNOWN_DESTINATION = 0xB000, 0xA801
-_RETURNED = ("StudyInstanceUID", "PatientID", "AccessionNumber", "StudyDate", "ModalitiesInStudy")
+_RETURNED = ("StudyInstanceUID", "StudyDate", "StudyDescription", "ModalitiesInStudy")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Match:
     uid: str
-    patient_id: str
-    accession_number: str
+    description: str
     date: date | None
     modalities: tuple[str, ...]  # none if the archive does not say
 
@@ -69,8 +68,7 @@ class Retriever:
         return [
             Match(
                 uid=text(found, "StudyInstanceUID"),
-                patient_id=text(found, "PatientID"),
-                accession_number=text(found, "AccessionNumber"),
+                description=text(found, "StudyDescription"),
                 date=day(found, "StudyDate"),
                 modalities=values(found, "ModalitiesInStudy"),
             )
@@ -81,15 +79,18 @@ class Retriever:
             and all(text(found, key) == value for key, value in keys.items())
         ]
 
-    def pull(self, study_uid: str, purpose: Purpose) -> None:
+    def pull(self, study_uid: str, purpose: Purpose) -> StudyRecord:
         """Raises Unreachable unless all of it is in the spool afterwards."""
         settings, ledger = self.intake.settings, self.intake.ledger
         with arrivals.expecting(ledger, study_uid, purpose):
             query = _query(StudyInstanceUID=study_uid)
             _check(self._get(query) if self.archive.retrieve == "get" else self._move(query), "a retrieval")
         if not ((study := ledger.study_with_uid(study_uid)) and study.objects):
-            raise Unreachable(f"sent nothing that reached this node: is it running, as {settings.ae_title}?")
-        ledger.note(study.id, "pulled", f"from {self.archive.address}, as {purpose}")
+            raise Unreachable(
+                f"sent nothing that reached this node: check that it runs, as {settings.ae_title}"
+            )
+        ledger.note(study.id, f"pulled as {purpose}", f"from {self.archive.address}")
+        return study
 
     def _move(self, query: Dataset) -> Dataset:
         ae_title = self.intake.settings.ae_title

@@ -31,6 +31,9 @@ def associate(
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.settimeout(peer.timeout_s)  # pynetdicom would wait for ever inside a PDU
         connections.append(connection)
+        # Its idle thread polls for requests, and on a busy machine can take a response and drop it.
+        receive = event.assoc.dimse.get_msg
+        event.assoc.dimse.get_msg = lambda block=False: receive(True) if block else (None, None)
 
     ae = AE(ae_title)
     ae.connection_timeout = min(_CONNECT_S, peer.timeout_s)

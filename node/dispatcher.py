@@ -1,6 +1,7 @@
 """Hands ready studies to workers and takes their results. It is the only thing that tries again."""
 
 import secrets
+import sqlite3
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -73,7 +74,9 @@ class Dispatcher:
             return False
         try:
             manifest = self._planner.plan(study)
-        except (FileNotFoundError, ValueError) as error:
+        except sqlite3.Error:
+            raise
+        except Exception as error:  # or this one study would block the queue
             self._fail(study, describe(error))
             return True
         if manifest is None:

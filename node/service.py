@@ -90,10 +90,7 @@ def opened(settings: Settings) -> Iterator[tuple[Node, socket.socket]]:
 def working(node: Node, listening_since: Callable[[], float | None]) -> Iterator[None]:
     """Dispatch, delivery and retention."""
     settings, ledger, spool = node.settings, node.ledger, node.spool
-    gate, history = Gate(settings, spool, ledger, listening_since), History(settings.clinical_table, ledger)
-    archive = settings.archive if settings.archive and settings.archive.pull_priors else None
-    priors = Priors(gate, Retriever(archive, Intake(settings, spool, ledger)) if archive else None)
-    planner = Planner(settings, spool, ledger, gate, history, priors, share_models(settings.models, spool))
+    planner = planner_for(node, listening_since)
     for stale in (*spool.broker.iterdir(), *spool.heartbeats.iterdir()):
         stale.unlink(missing_ok=True)
     outbox.resume(ledger, settings.destinations)
@@ -108,12 +105,12 @@ def working(node: Node, listening_since: Callable[[], float | None]) -> Iterator
             dispatcher.recall(crashed=True)
             stack.callback(broker.close)
             stack.callback(dispatcher.recall, crashed=False)
-            repeat(f"{queue} triage", partial(gate.step, queue))
+            repeat(f"{queue} triage", partial(planner.gate.step, queue))
             repeat(f"{queue} dispatch", dispatcher.step)
         for destination in settings.destinations:
             repeat("delivery", Courier(destination, settings.ae_title, spool, ledger).step)
         if settings.clinical_table:
-            repeat("clinical table", history.step, _TABLE_TICK_S)
+            repeat("clinical table", planner.history.step, _TABLE_TICK_S)
         repeat(
             "retention",
             partial(retention.expire, ledger, spool, settings.retention.image_days),
@@ -121,6 +118,14 @@ def working(node: Node, listening_since: Callable[[], float | None]) -> Iterator
         )
         repeat("sweep", partial(retention.sweep, ledger, spool), _SWEEP_TICK_S)
         yield
+
+
+def planner_for(node: Node, listening_since: Callable[[], float | None]) -> Planner:
+    settings, ledger, spool = node.settings, node.ledger, node.spool
+    gate, history = Gate(settings, spool, ledger, listening_since), History(settings.clinical_table, ledger)
+    archive = settings.archive if settings.archive and settings.archive.pull_priors else None
+    priors = Priors(gate, Retriever(archive, Intake(settings, spool, ledger)) if archive else None)
+    return Planner(settings, spool, ledger, gate, history, priors, share_models(settings.models, spool))
 
 
 @contextmanager

@@ -61,6 +61,6 @@ class _CeleryLog(logging.Handler):
 
 @signals.setup_logging.connect
 def _log_through_ours(**_: Any) -> None:
-    for library in ("celery", "kombu"):
+    for library in ("celery", "kombu", "multiprocessing"):
         logging.getLogger(library).handlers = [_CeleryLog(logging.WARNING)]
         logging.getLogger(library).propagate = False

@@ -23,7 +23,7 @@ def next_queued(ledger: Ledger, queue: str, limit: int) -> list[StudyRecord]:
 
 
 def assessing(ledger: Ledger, queue: str) -> list[StudyRecord]:
-    return ledger.select("WHERE state = 'assessing' AND queue = ?", queue)
+    return ledger.select("WHERE state = 'assessing' AND queue = ? ORDER BY purpose DESC, id", queue)
 
 
 def store_hashes(ledger: Ledger, study_id: int, hashes: Mapping[tuple[str, str], str]) -> None:

@@ -23,7 +23,7 @@ import pydicom
 from engine.errors import InputError
 from node.ledger import Ledger, State
 
-PATIENCE_S = 240
+PATIENCE_S = 400
 DICOMWEB_PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 BUSY = (State.RECEIVING, State.QUEUED, State.ASSESSING, State.DELIVERING)
 _CLONE_NEWNET = 0x40000000
@@ -32,11 +32,11 @@ _ports_given = set()
 
 def wait_for(condition, what="the condition", timeout_s=PATIENCE_S):
     """The condition's first true value."""
-    deadline = time.monotonic() + timeout_s
+    start = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited_s := time.monotonic() - start) > timeout_s:
             raise TimeoutError(f"Gave up waiting for {what}.")
-        time.sleep(0.03)
+        time.sleep(min(0.01 + waited_s / 10, 0.5))
     return value
 
 

@@ -1,0 +1,135 @@
+"""Sends studies to a node while its parts, its Redis and its PACS are killed at random."""
+
+import os
+import random
+import signal
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.node.senders import copy_of, evidence_of, predecessors_of, send
+from tests.system.programs import BUSY, Network, Orthanc, Redis, Serve, wait_for
+from training.phantoms.mammography import mammogram
+
+VICTIMS = ("node", "listener", "worker", "pool", "redis", "pacs")
+_COMMANDS = {"listener": b"node.listener", "worker": b"node.worker", "pool": b"spawn_main"}
+_CONFIG = """
+[assessment.reports]
+kinds = ["report"]
+[workers]
+mri = []
+silence_s = 6
+"""
+_QUIET_S = 4
+_LATE_SHARE = 0.1
+_LEAD = 40  # how far sending may run ahead, so that kills meet studies at every stage
+
+
+@dataclass
+class Tally:
+    kills: int
+    late: int  # studies whose last image was held back until they had results
+    superseded: int = 0
+    lost: int = 0  # no current report made from all its images
+    doubled: int = 0  # several current reports, or an earlier one though no image came late
+
+
+def run(folder, seed, count, rounds):
+    """Each round kills every kind of victim once."""
+    rng, views = random.Random(seed), mammogram(1, spacing_mm=3)
+    studies = [copy_of(views, seed, number) for number in range(count)]
+    late = {study[0].StudyInstanceUID: study[-1] for study in rng.sample(studies, round(_LATE_SHARE * count))}
+    victims = rng.sample(VICTIMS * rounds, len(VICTIMS) * rounds)
+    with (
+        Network(),
+        Redis(folder / "redis") as redis,
+        Orthanc(folder / "pacs") as pacs,
+        Serve(
+            folder / "node",
+            "--broker",
+            redis.url,
+            "--send-to",
+            pacs.address,
+            config=_CONFIG,
+            quiet_s=_QUIET_S,
+        ) as node,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        sending = pool.submit(_send_all, node, studies, dict(late))
+        for victim, moment in zip(victims, sorted(rng.uniform(0, 1.9 * count) for _ in victims), strict=True):
+            wait_for(lambda moment=moment: sending.done() or _progress(node) >= moment, "progress")
+            time.sleep(rng.uniform(0, 0.2))
+            _kill(victim, {"node": node, "redis": redis, "pacs": pacs}, rng)
+        sending.result()
+        node.wait_until_done(count)
+        return _audit(pacs.datasets(), studies, late, Tally(len(victims), len(late)))
+
+
+def _progress(node):
+    """Each study counts once on arriving and once on getting results."""
+    return sum(1 + bool(study.generation) for study in node.studies())
+
+
+def _send_all(node, studies, late):
+    def send_late():
+        finished = {study.uid for study in node.studies() if study.state not in BUSY}
+        for uid in finished & late.keys():
+            _send_until_acknowledged(node.port, [late.pop(uid)])
+        time.sleep(0.5)
+        return len(finished)
+
+    finished = 0
+    for number, study in enumerate(studies):
+        if number - finished >= _LEAD:
+            finished = wait_for(
+                lambda number=number: (done := send_late()) > number - _LEAD and done, "results"
+            )
+        _send_until_acknowledged(node.port, study[:-1] if study[0].StudyInstanceUID in late else study)
+    wait_for(lambda: send_late() and not late, "the last results")
+
+
+def _send_until_acknowledged(port, images):
+    """As a modality does: an image that was acknowledged is never sent again."""
+    left = list(images)
+
+    def attempt():
+        statuses = send(port, left)
+        left[:] = [image for image, status in zip(left, statuses, strict=True) if status != 0]
+        return not left
+
+    wait_for(attempt, "the node to take a study")
+
+
+def _kill(victim, programs, rng):
+    if program := programs.get(victim):
+        program.kill()
+        time.sleep(rng.uniform(0, 1.5))
+        program.start()
+    else:  # the node starts these again by itself
+        os.kill(wait_for(lambda: process_of(programs["node"], victim), f"a {victim}"), signal.SIGKILL)
+
+
+def process_of(node, part):
+    for pid in node.descendants():
+        with suppress(OSError):
+            if _COMMANDS[part] in Path(f"/proc/{pid}/cmdline").read_bytes():
+                return pid
+    return None
+
+
+def _audit(stored, studies, late, tally):
+    reports = defaultdict(list)
+    for report in stored:
+        reports[report.StudyInstanceUID].append(report)
+    for study in studies:
+        uid = study[0].StudyInstanceUID
+        named = set().union(*map(predecessors_of, reports[uid]))
+        current = [report for report in reports[uid] if report.SOPInstanceUID not in named]
+        sources = list(map(evidence_of, current))
+        tally.superseded += len(reports[uid]) - len(current)
+        tally.lost += {view.SOPInstanceUID for view in study} not in sources
+        tally.doubled += len(current) > 1 or len(reports[uid]) > 1 + (uid in late)
+    return tally
