@@ -47,6 +47,7 @@ RISK_GROUPS = {group: _private(group.name, f"{group.title()} group") for group i
 
 DENSITY = codes.DCM.PercentFibroglandularTissue
 SIZE = codes.SCT.LongAxis
+AVERAGE = codes.SCT.MeanValueOfPopulation
 COMPOSITIONS = {
     Category.A: codes.SCT.AlmostEntirelyFat,
     Category.B: codes.SCT.ScatteredFibroglandularDensities,
@@ -75,3 +76,8 @@ CM2 = Code("cm2", "UCUM", "square centimeter")
 ML = Code("ml", "UCUM", "milliliter")
 MONTHS = codes.UCUM.Month
 YEARS = codes.UCUM.Year
+
+
+def briefly(concept: Code) -> Code:
+    """The same code with a name short enough that its number stays on the screen beside a right breast."""
+    return concept._replace(meaning="Density") if concept == DENSITY else concept

@@ -11,7 +11,7 @@ from engine.findings import Findings
 from engine.mammography.findings import Mammogram, ViewDensity
 from engine.mammography.texture.findings import Texture
 from engine.mri.findings import Breast, Region
-from engine.mri.scores import FollowUp, MriScores
+from engine.mri.scores import UNET_METHOD, FollowUp, MriScores
 from engine.reports import codes, shapes, wording
 from engine.reports.codes import CM2, ML, MM, PERCENT, SCORE
 from engine.risk.estimate import Figure, Risk
@@ -60,7 +60,7 @@ def groups(findings: Findings) -> list[Group]:
 
 
 def model_behind(region: Region, scores: MriScores | None) -> ModelUse | None:
-    return scores.model if scores and "U-Net" in region.method else None
+    return scores.model if scores and region.method == UNET_METHOD else None
 
 
 def _density(mammogram: Mammogram, side: Side | None) -> Iterator[Group]:
@@ -103,7 +103,7 @@ def _risks(risk: Risk, side: Side | None) -> Iterator[Group]:
 
 
 def _risk(concept: Code, figure: Figure, side: Side | None, unit: Code, scale: float) -> Group:
-    concepts = concept, standard.SCT.MeanValueOfPopulation, codes.RANGE_LOW, codes.RANGE_HIGH
+    concepts = concept, codes.AVERAGE, codes.RANGE_LOW, codes.RANGE_HIGH
     values = zip(concepts, (figure.value, figure.average, *(figure.range or ())), strict=False)
     numbers = [Number(name, value * scale, unit) for name, value in values if value is not None]
     return Group(name=concept.meaning, side=side, method=figure.method, numbers=numbers)

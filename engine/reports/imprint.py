@@ -12,8 +12,9 @@ from engine.findings import Findings
 from engine.reports.edition import Edition
 from engine.reports.identity import identity
 from engine.reports.items import encoded, item, whole_object
-from engine.reports.wording import RESEARCH_MARK, replacing
+from engine.reports.wording import replacing
 from engine.study import numbers
+from engine.terms import RESEARCH_MARK
 from engine.version import NAME, VERSION
 
 _LOWEST_SERIES_NUMBER = 9000
@@ -78,7 +79,7 @@ class Imprint:
     @cached_property
     def _first_series_number(self) -> int:
         """Past every source series, which some scanners number in the millions."""
-        headers = {instance.series_uid: instance.header for instance in self.findings.study.instances}
+        headers = {instance.series_uid: instance.header for instance in self.findings.study.instances[::-1]}
         highest = max((n for header in headers.values() for n in numbers(header, "SeriesNumber")), default=0)
         next_thousand = (int(min(highest, _HIGHEST_SOURCE_NUMBER)) // 1000 + 1) * 1000
         earlier = _SERIES_PER_GENERATION * (self.edition.generation - 1)

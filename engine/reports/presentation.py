@@ -15,7 +15,7 @@ from engine.reports import colours, shapes, wording
 from engine.reports.imprint import Imprint, Slot
 from engine.reports.items import decimals, item, reference, references_by_series
 from engine.study import numbers, text
-from engine.terms import Side
+from engine.terms import RESEARCH_MARK, Side
 
 _SERIES = {Side.RIGHT: 18, Side.LEFT: 19}
 _LAYER = "FINDINGS"
@@ -54,7 +54,7 @@ def _state(
     imprint: Imprint, side: Side, number: int, frames: Sequence[Frame], drawings: list[Drawing]
 ) -> Dataset:
     slot = Slot(_SERIES[side], f"Overlay, {side}", number)
-    mark = f" ({wording.RESEARCH_MARK})" if imprint.findings.research else ""
+    mark = f" ({RESEARCH_MARK})" if imprint.findings.research else ""
     annotations = [_annotation(drawing, mark) for drawing in drawings if drawing.outlines]
     return imprint.new(
         GrayscaleSoftcopyPresentationStateStorage,

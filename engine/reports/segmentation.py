@@ -62,9 +62,10 @@ def _of_views(imprint: Imprint, mammogram: Mammogram, options: ReportOptions) ->
 
 
 def _flat_geometry(source: Dataset, options: ReportOptions) -> Dataset:
-    shared = item()
+    measures = item(SliceThickness="1")  # nominal: OHIF crashes on a SEG without pixel measures
     if spacing := headers.spacing(source):
-        shared.PixelMeasuresSequence = [item(PixelSpacing=decimals(spacing.mm), SliceThickness="1")]
+        measures.PixelSpacing = decimals(spacing.mm)
+    shared = item(PixelMeasuresSequence=[measures])
     if options.placeholder_orientation:
         shared.PlaneOrientationSequence = [item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])]
     return shared
@@ -102,7 +103,7 @@ def _of_stack(imprint: Imprint, slot: Slot, held: Sequence[Segment], dynamic: Dy
 
 
 def _frames(held: Sequence[Segment], source_count: int) -> _Frames:
-    """Orthanc serves no frame of a SEG whose bits fill an odd number of bytes: empty frames make it even."""
+    """OHIF cannot load a SEG whose bits fill an odd number of bytes: empty frames make the number even."""
     frames = {
         (n, index): plane for n, segment in enumerate(held, 1) for index, plane in segment.planes.items()
     }

@@ -6,6 +6,7 @@ copy the tree and search it three times, so the tree joins its header here.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 
 from highdicom import sr
@@ -22,7 +23,7 @@ from engine.reports.items import constant, encoded, item, reference, references_
 from engine.reports.options import ResultKind
 from engine.reports.shapes import Outline
 from engine.study import Instance, text
-from engine.terms import Modality
+from engine.terms import RESEARCH_MARK, Modality
 from engine.version import NAME, VERSION
 
 _CONTAINS, _MODIFIES, _CONTEXT = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT"
@@ -34,7 +35,7 @@ _TITLES = {
 
 def report(imprint: Imprint, groups: Sequence[Group]) -> Dataset:
     findings = imprint.findings
-    paragraphs = {
+    paragraphs: dict[Code, list[str]] = {
         standard.DCM.Impression: wording.impression(findings),
         standard.DCM.Comment: [*wording.notes(findings), wording.NOTICE],
         codes.USED: [wording.used(findings)] if findings.used else [],
@@ -53,7 +54,7 @@ def regions(imprint: Imprint, groups: Sequence[Group]) -> Dataset | None:
     outlines = {group: group.outline for group in groups if group.outline}
     if not outlines:
         return None
-    marks = [wording.RESEARCH_MARK] if imprint.findings.research else []
+    marks = [RESEARCH_MARK] if imprint.findings.research else []
     content = [
         _text(standard.DCM.Comment, "\r\n".join([*marks, wording.NOTICE])),
         *_measurements(imprint, [_drawn(imprint, group, outline) for group, outline in outlines.items()]),
@@ -137,7 +138,9 @@ def _in_words(imprint: Imprint, group: Group) -> Dataset:
 
 def _drawn(imprint: Imprint, group: Group, outline: Outline) -> Dataset:
     """OHIF prints a group's numbers beside the outline, and its site as a bare code: hence the short form."""
-    numbers = [_number(number) for number in group.numbers[:2]]
+    numbers = [
+        _number(replace(number, concept=codes.briefly(number.concept))) for number in group.numbers[:2]
+    ]
     numbers[0].ContentSequence = [_site(group)]
     return _group(imprint, group, "1410", [_coordinates(outline, _CONTAINS), *numbers])
 
@@ -167,8 +170,9 @@ def _number(number: Number) -> Dataset:
         NumericValue=f"{round(number.value, 3 if abs(number.value) < 1 else 2):g}",
         FloatingPointValue=float(number.value),
     )
-    blank = constant(sr.NumContentItem, number.concept, 0, number.unit, None, _CONTAINS)
-    return item(blank, MeasuredValueSequence=[measured])
+    name = constant(sr.CodedConcept, *number.concept)
+    blank = constant(sr.ContentItem, "NUM", number.concept, _CONTAINS)
+    return item(blank, ConceptNameCodeSequence=[name], MeasuredValueSequence=[measured])
 
 
 def _site(group: Group) -> Dataset:

@@ -15,9 +15,8 @@ from engine.mri.scores import BreastScores, FollowUp
 from engine.reports import codes
 from engine.reports.edition import Edition
 from engine.risk.estimate import Figure, Risk
-from engine.terms import Side
+from engine.terms import RESEARCH_MARK, Side
 
-RESEARCH_MARK = "RESEARCH: NOT FOR PATIENT CARE"
 NOTICE = "Computed automatically and not verified by a radiologist. Not a certified medical device."
 READING_ORDER = (Side.RIGHT, Side.LEFT)
 
@@ -159,7 +158,7 @@ def follow_up(advised: FollowUp) -> Statement:
 
 
 def standing(model: ModelUse) -> str:
-    if check := model.validation:
+    if (check := model.validation) and check.auc_interval:
         low, high = check.auc_interval
         claim = (
             f"validated here, AUC {check.auc:.2f} ({low:.2f} to {high:.2f}) for its "
@@ -176,14 +175,16 @@ def used(findings: Findings) -> str:
     """Views by name, and an MRI by series."""
     names = [density.view.name for density in findings.mammogram.views] if findings.mammogram else []
     if findings.mri:
-        names += [name for breast in breasts(findings.mri) for name in breast.dynamic.series_names]
+        names += [
+            f"series {name}" for breast in breasts(findings.mri) for name in breast.dynamic.series_names
+        ]
     return "; ".join(dict.fromkeys(names))
 
 
 def left_out(findings: Findings) -> list[str]:
     """One line for each reason."""
     counts = Counter(entry.reason for entry in findings.left_out)
-    return [_sentence(f"{_plural(count, 'object')}: {reason}") for reason, count in counts.items()]
+    return [f"{reason.removesuffix('.')} ({_plural(count, 'object')})" for reason, count in counts.items()]
 
 
 def notes(findings: Findings) -> list[str]:

@@ -1,12 +1,17 @@
-"""Grey pictures of the breast, with a finding outlined."""
+"""Grey pictures of the breast, and the marks on them."""
+
+from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
-from engine.reports.colours import BLACK, FINDING
+from engine.reports.colours import BLACK, FINDING, GREY
+from engine.reports.summary.lettering import font
 
-_WHITE = 205  # tissue stays darker than an outline, also in greyscale
+_WHITE = 195  # tissue stays darker than an outline, also in greyscale
 _GREYS = 254
+_LABEL = np.array([-18, -11, 18, 11])  # left, top, right and bottom, from its centre
 _PALETTE = [round(level * _WHITE / (_GREYS - 1)) for level in range(_GREYS) for _ in "RGB"] + [
     *BLACK,
     *FINDING,
@@ -29,6 +34,37 @@ def outline(image: Image.Image, mask: np.ndarray) -> None:
     inside = np.asarray(smooth) > 127
     image.paste(_GREYS, mask=Image.fromarray(inside & _grown(~inside)))
     image.paste(_GREYS + 1, mask=Image.fromarray(_grown(_grown(inside)) & ~inside))
+
+
+def annotate(image: Image.Image, edges: str, boxes: Mapping[str, np.ndarray]) -> None:
+    """Letter the top, left and right edges. Frame each box, and name it where the name hides least."""
+    pen, (width, height) = ImageDraw.Draw(image), image.size
+    places = ((width / 2, 8), (8, height / 2), (width - 8, height / 2))
+    for letter, at in zip(edges, places, strict=True):
+        pen.text(at, letter, GREY, font(16), "mm")
+    frames = {name: box + np.array([-5, -5, 5, 5]) for name, box in boxes.items()}
+    for frame in frames.values():
+        pen.rounded_rectangle(frame.tolist(), 8, outline=FINDING, width=2)
+    taken = [*frames.values(), *(np.tile(at, 2) + _LABEL / 2 for at in places)]
+    for name, (left, top, right, bottom) in frames.items():
+        x, y, above, below, before, after = (
+            (left + right) / 2,
+            (top + bottom) / 2,
+            top - 11,
+            bottom + 11,
+            left - 18,
+            right + 18,
+        )
+        around = [(x, above), (before, y), (after, y), (x, below), *product((before, after), (above, below))]
+        centres = np.clip(around, _LABEL[2:], image.size - _LABEL[2:])
+        centre = min(centres, key=lambda at: _overlap(np.tile(at, 2) + _LABEL, np.array(taken)))
+        taken.append(np.tile(centre, 2) + _LABEL)
+        pen.text(centre.tolist(), name, FINDING, font(20, bold=True), "mm", stroke_width=3, stroke_fill=BLACK)
+
+
+def _overlap(box: np.ndarray, others: np.ndarray) -> int:
+    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    return round(sides.clip(0).prod(axis=1).sum())
 
 
 def _grown(mask: np.ndarray) -> np.ndarray:

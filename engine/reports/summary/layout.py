@@ -9,8 +9,8 @@ from engine.reports.colours import FINDING, GREY, WHITE, Colour
 from engine.reports.summary.lettering import font, words
 from engine.reports.wording import Statement
 
-MARGIN = 32
 WIDTH = 1536  # between the margins
+_SIDE, _TOP, _BOTTOM = 32, 112, 84  # viewers lay their own text and tools over the top and the bottom
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Style:
 HEADING = Style(30, WHITE, bold=True)
 TITLE = Style(23, WHITE, bold=True)
 VALUE = Style(42, FINDING, bold=True)
+QUIET_VALUE = Style(42, WHITE, bold=True)
 SMALL_VALUE = Style(26, FINDING, bold=True)
 BODY = Style(22, WHITE)
 NOTE = Style(19, GREY)
@@ -96,11 +97,11 @@ def overlay(placed: Iterable[tuple[int, int, Block]]) -> Block:
     )
 
 
-def render(block: Block, top_margin: int) -> Image.Image:
-    page = Image.new("RGB", (WIDTH + 2 * MARGIN, top_margin + block.height + MARGIN))
+def render(block: Block) -> Image.Image:
+    page = Image.new("RGB", (WIDTH + 2 * _SIDE, _TOP + block.height + _BOTTOM))
     pen = ImageDraw.Draw(page)
     for x, y, piece in block.pieces:
-        at = (x + MARGIN, y + top_margin)
+        at = (x + _SIDE, y + _TOP)
         if isinstance(piece, Line):
             pen.text(at, piece.text, piece.style.colour, font(piece.style.size, piece.style.bold))
         else:

@@ -11,7 +11,9 @@ from engine.reports.summary import charts
 from engine.reports.summary.layout import (
     BODY,
     NOTE,
+    QUIET_VALUE,
     SMALL_VALUE,
+    VALUE,
     WIDTH,
     Block,
     column,
@@ -21,13 +23,13 @@ from engine.reports.summary.layout import (
     row,
     statement,
 )
-from engine.reports.summary.projection import Mip, close_up, mips
+from engine.reports.summary.projection import BORDER, Mip, close_up, mips
 from engine.terms import Side
 
 _GAP = 40
 _HALF = (WIDTH - _GAP) // 2
-_MIP_HEIGHT = 380
-_CARD_HEIGHT = 120
+_MIP_HEIGHTS = {1: 480, 2: 340}  # by the number of breasts; the regions stand beside one, and under two
+_CARD_HEIGHT = 112
 
 
 def body(findings: Findings, mri: Mri) -> Block:
@@ -60,20 +62,23 @@ def _projections(breasts: list[Breast]) -> dict[Side, Block]:
     every = [mip for pair in pairs.values() for mip in pair]
     white = max(float(np.percentile(mip.values, 99.8)) for mip in every)
     widest_mm = max(sum(mip.size_mm[0] for mip in pair) for pair in pairs.values())
-    pixels_per_mm = min((_HALF - 12) / widest_mm, _MIP_HEIGHT / max(mip.size_mm[1] for mip in every))
+    tallest_mm = max(mip.size_mm[1] for mip in every)
+    pixels_per_mm = min((_HALF - 4 * BORDER) / widest_mm, _MIP_HEIGHTS[len(breasts)] / tallest_mm)
 
     def captioned(mip: Mip) -> Block:
         image = mip.draw(white, pixels_per_mm)
         return column(paragraph(f"{mip.plane.title()} MIP", NOTE, max(image.width, 130)), picture(image))
 
     return {
-        side: row(*map(captioned, pair[:: -1 if side is Side.RIGHT else 1]), gap=12)
-        for side, pair in pairs.items()
+        side: row(*map(captioned, pair[:: -1 if side is Side.RIGHT else 1])) for side, pair in pairs.items()
     }
 
 
 def _overview(findings: Findings, breast: Breast, projections: Block) -> Block:
-    parts = [statement(wording.region_count(breast), _HALF), projections]
+    parts = [
+        statement(wording.region_count(breast), _HALF, value=VALUE if breast.regions else QUIET_VALUE),
+        projections,
+    ]
     if findings.mri_scores and (scores := findings.mri_scores.breasts.get(breast.side)):
         parts.append(statement(wording.one_year(breast.side, scores), _HALF, value=SMALL_VALUE))
     return column(*parts, gap=12)

@@ -24,14 +24,14 @@ from engine.reports.summary.layout import (
     render,
 )
 from engine.reports.summary.lettering import drawable, person_name
+from engine.terms import RESEARCH_MARK
 from engine.version import NAME, VERSION
 
-_TOP_MARGIN = 64  # viewers lay their own text and tools over the top of an image
 _LONGEST_REMARK = 700  # characters; the report has them in full
 
 
 def summary(imprint: Imprint) -> Dataset:
-    image = draw(imprint.findings, imprint.edition)
+    image = render(compose(imprint.findings, imprint.edition))
     return imprint.new(
         SecondaryCaptureImageStorage,
         Slot(1, "Summary"),
@@ -55,7 +55,7 @@ def summary(imprint: Imprint) -> Dataset:
     )
 
 
-def draw(findings: Findings, edition: Edition) -> Image.Image:
+def compose(findings: Findings, edition: Edition) -> Block:
     if findings.mammogram:
         title, body = "Mammogram: density and risk", mammogram.body(findings, findings.mammogram)
     else:
@@ -65,8 +65,8 @@ def draw(findings: Findings, edition: Edition) -> Image.Image:
         title += f" ({wording.replacing(edition)})"
     rule = picture(Image.new("RGB", (WIDTH, 2), FAINT))
     header = column(paragraph(title, HEADING, WIDTH), paragraph(_patient(findings), BODY, WIDTH), gap=2)
-    banner = _banner(wording.RESEARCH_MARK) if findings.research else Block()
-    return render(column(banner, header, rule, body, rule, _footer(findings, edition), gap=16), _TOP_MARGIN)
+    banner = _banner(RESEARCH_MARK) if findings.research else Block()
+    return column(banner, header, rule, body, rule, _footer(findings, edition), gap=16)
 
 
 def _patient(findings: Findings) -> str:
@@ -92,7 +92,7 @@ def _footer(findings: Findings, edition: Edition) -> Block:
     remarks = {
         "Note": " ".join(wording.notes(findings)),
         "Used": f"{wording.used(findings)}.",
-        "Left out": " ".join(wording.left_out(findings)) or "nothing.",
+        "Left out": f"{'; '.join(wording.left_out(findings)) or 'nothing'}.",
     }
     lines = [
         paragraph(f"{title}: {_shortened(text)}", BODY if title == "Note" else NOTE, WIDTH)

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageOps
 from scipy.optimize import linear_sum_assignment
 
 from engine.mri.findings import Box, Breast, Dynamic, Grid, Plane, Region
 from engine.reports import shapes
-from engine.reports.colours import BLACK, FINDING, GREY
 from engine.reports.summary import anatomy
-from engine.reports.summary.lettering import font
 from engine.reports.wording import named_regions
 
 # For each plane, the LPS axes that run into the page, down it and across it. The head is up.
@@ -18,6 +16,7 @@ _AXES = {Plane.AXIAL: (2, 1, 0), Plane.SAGITTAL: (0, 2, 1), Plane.CORONAL: (1, 2
 _EDGES = {Plane.AXIAL: "ARL", Plane.SAGITTAL: "HAP"}  # at the top, the left and the right
 _SKIN_LINE = 0.12  # of white: enough to show the breast's shape where nothing enhances
 _CLOSE_UP_MM = 30
+BORDER = 18  # pixels around a projection, for its letters
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,22 +73,14 @@ class Mip:
         return self.viewpoint.size_mm(self.box)
 
     def draw(self, white: float, pixels_per_mm: float) -> Image.Image:
-        width, height = np.maximum(self.size_mm * pixels_per_mm, 1).astype(int).tolist()
+        size = np.maximum(self.size_mm * pixels_per_mm, 1).astype(int)
         lifted = (_SKIN_LINE * white + (1 - _SKIN_LINE) * np.maximum(self.values, 0)) * self.silhouette
-        image = anatomy.grey(lifted, white, (width, height)).convert("RGB")
-        pen = ImageDraw.Draw(image)
-        places = (((width / 2, 0), "ma"), ((1, height / 2), "lm"), ((width - 1, height / 2), "rm"))
-        for letter, (at, anchor) in zip(_EDGES[self.plane], places, strict=True):
-            pen.text(at, letter, GREY, font(16), anchor, stroke_width=2, stroke_fill=BLACK)
-        for name, region in reversed(named_regions(self.breast).items()):
-            corners = self.viewpoint.place(region.box, self.box) * (width, height, width, height)
-            left, top, right, bottom = (corners + np.array([-6, -6, 6, 6])).tolist()
-            pen.rounded_rectangle((left, top, right, bottom), 8, outline=FINDING, width=2)
-            at = (
-                min(max((left + right) / 2, 18), width - 18),
-                top - 13 if top > 24 else min(bottom + 13, height - 12),
-            )
-            pen.text(at, name, FINDING, font(20, bold=True), "mm", stroke_width=3, stroke_fill=BLACK)
+        image = ImageOps.expand(anatomy.grey(lifted, white, (size[0], size[1])).convert("RGB"), BORDER)
+        boxes = {
+            name: self.viewpoint.place(region.box, self.box) * np.tile(size, 2) + BORDER
+            for name, region in named_regions(self.breast).items()
+        }
+        anatomy.annotate(image, _EDGES[self.plane], boxes)
         return image
 
 
@@ -121,8 +112,8 @@ def close_up(dynamic: Dynamic, region: Region, size: int) -> Image.Image:
     )
     box = (slice(region.box[0].start + index, region.box[0].start + index + 1), rows, columns)
     subtraction = _subtraction(dynamic, box)
-    mask = np.zeros(subtraction.shape, bool)
-    mask[(0, *_within(region.box, box)[1:])] = region.mask[index]
+    mask = np.zeros_like(subtraction, bool)
+    mask[0][_within(region.box, box)[1:]] = region.mask[index]
     viewpoint = Viewpoint.of(grid, dynamic.plane)
     width, height = (
         np.maximum(viewpoint.size_mm(box) * size / viewpoint.size_mm(box).max(), 1)
@@ -142,13 +133,13 @@ def _subtraction(dynamic: Dynamic, box: Box) -> np.ndarray:
 
 def _extent(breast: Breast) -> Box:
     """The box around a breast and its regions."""
-    across_slices = breast.mask.any(axis=0)
-    held = breast.mask.any(axis=(1, 2)), across_slices.any(axis=1), across_slices.any(axis=0)
-    for region in breast.regions:
-        for occupied, axis in zip(held, region.box, strict=True):
-            occupied[axis] = True
-    slices, rows, columns = (slice(int(on.argmax()), len(on) - int(on[::-1].argmax())) for on in held)
-    return slices, rows, columns
+    ends = []
+    for axis, others in enumerate(((1, 2), (0, 2), (0, 1))):
+        held = np.flatnonzero(breast.mask.any(axis=others)).tolist()
+        for region in breast.regions:
+            held += [region.box[axis].start, region.box[axis].stop - 1]
+        ends.append(slice(min(held), max(held) + 1))
+    return ends[0], ends[1], ends[2]
 
 
 def _within(inner: Box, box: Box) -> tuple[slice, ...]:

@@ -1,0 +1,218 @@
+import json
+from dataclasses import replace
+
+import highdicom as hd
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydicom.valuerep import is_valid_ds
+
+from engine.assessment import summarise
+from engine.errors import LeftOut
+from engine.mri.scores import UNET_METHOD
+from engine.reports import codes
+from engine.reports.options import ResultKind
+from engine.terms import RESEARCH_MARK, Category, Side
+from tests.engine.reports import samples
+from training.phantoms import mammography
+
+BOTH = pytest.mark.parametrize("findings", [samples.scored_mammogram, samples.scored_mri])
+
+
+def reader(findings):
+    """A function that gives a number as highdicom reads it from the report; a percent risk as a fraction."""
+    (result,) = samples.files(findings, samples.ReportOptions(kinds={ResultKind.REPORT}))
+    content = hd.sr.srread(result.path).content
+    groups = {group.tracking_identifier: group for group in content.get_image_measurement_groups()}
+
+    def number(group, concept, scale=1):
+        found = [measurement.value for measurement in groups[group].get_measurements(concept)]
+        return (found[0] if scale == 1 else pytest.approx(found[0] / scale, rel=1e-15)) if found else None
+
+    return number
+
+
+def test_a_mammograms_numbers_are_those_of_the_json():
+    findings = samples.scored_mammogram()
+    line, number = json.loads(summarise(findings).to_json()), reader(findings)
+    relative, five_year = codes.RELATIVE_RISK.meaning, codes.FIVE_YEAR_RISK.meaning
+    read = {
+        "percent_density": number("Density", codes.DENSITY),
+        "relative_risk": number(relative, codes.RELATIVE_RISK),
+        "five_year_risk": number(five_year, codes.FIVE_YEAR_RISK, 100),
+        "five_year_risk_range": [number(five_year, end, 100) for end in (codes.RANGE_LOW, codes.RANGE_HIGH)],
+        "five_year_average_risk": number(five_year, codes.AVERAGE, 100),
+        "gail_five_year_risk": number(codes.GAIL_FIVE_YEAR_RISK.meaning, codes.GAIL_FIVE_YEAR_RISK, 100),
+        "gail_lifetime_risk": number(codes.GAIL_LIFETIME_RISK.meaning, codes.GAIL_LIFETIME_RISK, 100),
+        "texture_score": number("Texture", codes.TEXTURE_SCORE),
+        "combined_score": number("Texture", codes.COMBINED_SCORE),
+        "texture_percentile": number("Texture", codes.PERCENTILE),
+        "texture_risk": number("Texture", codes.CALIBRATED_RISK, 100),
+    }
+    assert None not in read.values()
+    assert {key: line[key] for key in read} == read
+    for side, breast in line["breasts"].items():
+        assert breast["percent_density"] == number(f"Density, {side}", codes.DENSITY)
+        assert breast["texture_score"] == number(f"Texture, {side}", codes.TEXTURE_SCORE)
+    for view in line["views"]:
+        assert view["dense_area_cm2"] == number(f"Dense tissue {view['view']}", codes.DENSE_AREA)
+    composition = samples.groups(samples.report(findings))["Density"]["Breast composition"]
+    assert composition.ConceptCodeSequence[0].CodeValue == codes.COMPOSITIONS[line["density_category"]].value
+
+
+def test_an_mris_numbers_are_those_of_the_json():
+    findings = samples.scored_mri()
+    line, number = json.loads(summarise(findings).to_json()), reader(findings)
+    for side, breast in line["breasts"].items():
+        assert breast["one_year_score"] == number(f"Scores, {side}", codes.ONE_YEAR_SCORE)
+        assert breast["one_year_risk"] == number(f"Scores, {side}", codes.CALIBRATED_RISK, 100)
+        assert breast["background_enhancement_pct"] == number(
+            f"Background, {side}", codes.BACKGROUND_ENHANCEMENT
+        )
+        assert breast["regions"]
+        for rank, region in enumerate(breast["regions"], 1):
+            name = f"Region {Side(side).letter}{rank}"
+            assert region["size_mm"] == number(name, codes.SIZE)
+            assert region["score"] == number(name, codes.REGION_SCORE)
+            assert region["prior_size_mm"] == number(name, codes.PRIOR_SIZE)
+            assert region["centre_lps_mm"] == [number(name, axis) for axis in codes.CENTRE_LPS]
+
+
+@settings(max_examples=15)
+@given(st.floats(0, 1))
+def test_any_score_prints_as_a_short_decimal_and_keeps_its_digits(score):
+    group = samples.groups(samples.report(samples.scored_mammogram(score=score)))["Texture"]
+    (measured,) = group["Texture score"].MeasuredValueSequence
+    assert is_valid_ds(str(measured.NumericValue))
+    assert len(str(measured.NumericValue)) <= 5
+    assert measured.NumericValue == pytest.approx(score, abs=5.1e-4)
+    assert measured.FloatingPointValue == score
+
+
+@BOTH
+@pytest.mark.parametrize("kind", [ResultKind.REPORT, ResultKind.REGIONS])
+def test_each_finding_has_its_side_method_and_version(findings, kind):
+    (document,) = samples.objects(findings(), kind)
+    assert document.VerificationFlag == "UNVERIFIED"
+    for name, group in samples.groups(document).items():
+        left, right = (any(word in name for word in words) for words in ((" L", "left"), (" R", "right")))
+        side = "Left" if left else "Right" if right else "Bilateral"
+        assert group["Laterality"].ConceptCodeSequence[0].CodeMeaning == side, name
+        assert group["Algorithm Name"].TextValue
+        assert group["Algorithm Version"].TextValue
+
+
+@BOTH
+def test_a_finding_shares_its_tracking_uid_with_its_segment_and_is_outlined_around_it(findings):
+    (report,), (regions,) = (
+        samples.objects(findings(), kind) for kind in (ResultKind.REPORT, ResultKind.REGIONS)
+    )
+    drawn, printed = samples.groups(regions), samples.groups(report)
+    segmentations = [hd.seg.Segmentation.from_dataset(d) for d in samples.objects(findings(), "segmentation")]
+    segments = {s.TrackingUID: (seg, s.SegmentNumber) for seg in segmentations for s in seg.SegmentSequence}
+    assert len(drawn) >= 2
+    for name, group in drawn.items():
+        assert printed[name]["Tracking Unique Identifier"].UID == group["Tracking Unique Identifier"].UID
+        assert printed[name]["Image Region"].GraphicData == group["Image Region"].GraphicData
+        segmentation, number = segments[group["Tracking Unique Identifier"].UID]
+        source = group["Original Source"].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
+        mask = segmentation.get_pixels_by_source_instance([source], segment_numbers=[number])[0, ..., 0]
+        assert mask.any()
+        assert samples.filled(group["Image Region"].GraphicData, mask.shape)[mask > 0].mean() > 0.98
+
+
+@BOTH
+def test_the_report_opens_with_the_impression_and_names_all_its_evidence(findings):
+    report = samples.report(findings())
+    assert samples.name_of(report.ContentSequence[0]) == "Impression"
+    series = report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
+    cited = {
+        (s.SeriesInstanceUID, i.ReferencedSOPInstanceUID) for s in series for i in s.ReferencedSOPSequence
+    }
+    assert cited == {(instance.series_uid, instance.uid) for instance in findings().used}
+
+
+def test_an_absolute_risk_has_its_condition_its_average_and_its_range():
+    findings = samples.mammogram()
+    figure = replace(findings.risk.five_year, value=0.0214, average=0.0166, range=(0.0141, 0.0214))
+    report = samples.report(replace(findings, risk=replace(findings.risk, five_year=figure)))
+    assert (
+        "5-year risk if she has had no breast cancer: 21 in 1,000 (average 17 in 1,000). "
+        "From 14 to 21 in 1,000 over the plausible density categories."
+    ) in samples.paragraph(report, "Impression").splitlines()
+
+
+def test_the_radiologists_category_is_told_apart_from_our_estimate():
+    read_as_d = samples.HISTORY.model_copy(update={"density_category": Category.D})
+    report = samples.report(samples.examine(mammography.mammogram(3, density=0.1), read_as_d))
+    impression, groups = samples.paragraph(report, "Impression"), samples.groups(report)
+    assert "The radiologist read category d." in impression
+    assert "over the plausible" not in impression
+    read, ours = (
+        groups[name]["Breast composition"].ConceptCodeSequence[0] for name in ("Density as read", "Density")
+    )
+    assert ours.CodeMeaning != read.CodeMeaning == "Extremely dense"
+
+
+def test_a_score_is_called_a_risk_only_after_calibration_and_always_has_its_standing():
+    validated = samples.report(samples.scored_mammogram())
+    assert "Calibrated 5-year risk if she has had no breast cancer: 31 in 1,000" in samples.paragraph(
+        validated, "Impression"
+    )
+    assert "AUC 0.68 (0.63 to 0.73)" in samples.groups(validated)["Texture, left"]["Comment"].TextValue
+    assert "4,000 women, 120 with cancer" in samples.paragraph(validated, "Impression")
+
+    findings = samples.scored_mammogram(model=samples.DEMO, risk=None, risk_horizon_years=None)
+    demo = samples.report(replace(findings, research=True))
+    impression = samples.paragraph(demo, "Impression")
+    assert impression.startswith(RESEARCH_MARK)
+    assert "A score is not a risk." in impression
+    assert "trained on phantoms" in impression
+    assert not any("risk if" in name for name in samples.groups(demo)["Texture"])
+
+
+def test_a_region_is_set_against_the_prior():
+    impression = samples.paragraph(samples.report(samples.scored_mri()), "Impression")
+    lines = {line.partition(":")[0]: line for line in impression.splitlines()}
+    assert lines["Region L1"].endswith("Was 9 mm on 2023-06-01.")
+    assert lines["Region R1"].endswith("New: not found on 2023-06-01.")
+
+
+def test_hundreds_of_slices_left_out_for_one_reason_are_one_line():
+    findings = samples.breast_mri()
+    left_out = (*(LeftOut(f"1.{n}", "T2 series") for n in range(900)), LeftOut("2.1", "a screenshot"))
+    report = samples.report(replace(findings, mri=replace(findings.mri, left_out=left_out)))
+    assert samples.paragraph(report, "Left out").splitlines() == [
+        "T2 series (900 objects)",
+        "a screenshot (1 object)",
+    ]
+    assert samples.paragraph(report, "Images used").count("T1 dynamic") == 4
+
+
+def test_a_refusal_says_why_and_holds_no_number():
+    report = samples.report(samples.refusal())
+    assert report.SeriesDescription.startswith("Not assessed")
+    assert samples.paragraph(report, "Impression") == "Not assessed: She has a breast implant."
+    assert samples.paragraph(report, codes.REFUSAL.meaning) == "implant"
+    assert samples.groups(report) == {}
+
+
+def test_an_outline_stays_inside_its_image():
+    (regions,) = samples.objects(samples.mammogram(), ResultKind.REGIONS)
+    header = samples.mammogram().used[0].header
+    for group in samples.groups(regions).values():
+        points = np.reshape(group["Image Region"].GraphicData, (-1, 2))
+        assert (points[0] == points[-1]).all()
+        assert ((points >= 0) & (points <= (header.Columns, header.Rows))).all()
+
+
+def test_only_a_models_region_carries_the_models_version_and_standing():
+    findings = samples.scored_mri()
+    left = findings.mri.breasts[Side.LEFT]
+    left = replace(left, regions=(replace(left.regions[0], method=UNET_METHOD),))
+    findings = replace(findings, mri=replace(findings.mri, breasts={**findings.mri.breasts, Side.LEFT: left}))
+    groups = samples.groups(samples.report(findings))
+    assert groups["Region L1"]["Algorithm Version"].TextValue == samples.DEMO.version
+    assert "trained on phantoms" in groups["Region L1"]["Comment"].TextValue
+    assert "Comment" not in groups["Region R1"]
