@@ -41,11 +41,11 @@ def find_anatomy(
     signal = np.mean(phases, axis=0)
     if (body := find_body(signal, grid)) is None:
         raise Refusal(Reason.NO_BREAST_FOUND, _NO_BREAST)
-    fat_saturated = said_fat_saturated or body.fat_is_dark(phases[0])
+    fat_saturated = said_fat_saturated or body.fat_is_dark(phases[0], phases[-1])
     pre, post = (smoothed(phase, grid, 1.5) for phase in phases[:2])
-    enhancing = ndimage.minimum_filter(post > pre + np.maximum(0.5 * pre, 0.3 * np.percentile(pre, 90)), 2)
+    enhancing = ndimage.minimum_filter(post > pre + np.maximum(0.5 * pre, 0.4 * np.percentile(pre, 95)), 2)
     votes = wall_votes(signal, enhancing, body, fat_saturated)
-    parts, _ = ndimage.label(enhancing)
+    parts, _ = ndimage.label(ndimage.binary_erosion(enhancing))
     mounds, outlines = find_mounds(body), []
     for mound, side in zip(mounds, _sides(mounds, grid, said_side), strict=True):
         wall = find_wall(votes, body, mound, 1 if side is Side.LEFT else -1)
@@ -89,19 +89,17 @@ def _sides(mounds: Sequence[Mound], grid: Grid, said: Side | None) -> list[Side]
 
 
 def _between(body: Body, mound: Mound, wall: np.ndarray, enhancing_parts: np.ndarray) -> np.ndarray:
-    """From skin to wall, where the two are apart. A part that enhances goes whole to the side that has most of it."""
+    """From skin to wall, where the two are apart. A mass that the wall cuts goes whole to one side."""
     spacing = body.grid.spacing_mm
     up, back, left = np.ix_(*map(np.arange, body.grid.shape))
     before_mm = (wall[:, None].astype(np.float32) - 0.5 - back.astype(np.float32)) * np.float32(spacing[1])
     sizes = np.bincount(enhancing_parts.ravel())
-    in_front = np.bincount(enhancing_parts[before_mm > 0], minlength=len(sizes)) > sizes / 2
-    near = (
-        (enhancing_parts > 0)
-        & (sizes * voxel_ml(body.grid) > 0.5)[enhancing_parts]
-        & (np.abs(before_mm) < 20)
-    )
-    lesions, organs = near & in_front[enhancing_parts], near & ~in_front[enhancing_parts]
-    mask = (before_mm > 0) & ~ndimage.maximum_filter(organs, 5) | ndimage.maximum_filter(lesions, 3)
+    in_front = np.bincount(enhancing_parts[before_mm > 0], minlength=len(sizes)) / np.maximum(sizes, 1)
+    masses = sizes * voxel_ml(body.grid) > 0.2
+    masses[0] = False
+    lesions = (masses & (in_front > 0.4))[enhancing_parts] & (before_mm > -20)
+    organs = (masses & (in_front < 0.15))[enhancing_parts] & (before_mm < 10)
+    mask = (before_mm > 0) & ~ndimage.maximum_filter(organs, 5) | ndimage.maximum_filter(lesions, 5)
 
     thickness_mm = (np.minimum(wall, body.grid.shape[1]) - body.front) * spacing[1]
     thick = np.zeros(wall.shape, bool)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from engine.mri.findings import Grid
-from engine.mri.grids import largest_part, smoothed
+from engine.mri.grids import main_parts, smoothed
 
 _LEAST_CLEFT_MM = 12
 _LEAST_APART_MM = 80
@@ -23,14 +23,17 @@ class Body:
     )  # (up, left): the index of the skin from the front; the grid's depth where there is none
     depth_mm: np.ndarray  # below the skin; 0 in air
 
-    def fat_is_dark(self, pre: np.ndarray) -> bool:
-        """Without fat saturation, neither skin nor gland is brighter than the fat just under the skin."""
-        step, depth = self.grid.spacing_mm[1], pre.shape[1]
-        layers = np.arange(-1, int(24 / step) + 1)
-        rays = np.take_along_axis(pre, np.clip(self.front[:, None] + layers[:, None], 0, depth - 1), 1)
-        fat = np.median(rays[:, layers > max(1, 4.5 / step)][:, : max(2, int(8 / step))], axis=1)
-        forward = self.front <= np.median(self.front[self.front < depth])
-        return bool(np.median(rays.max(axis=1)[forward] / (fat[forward] + 1e-6)) > 1.33)
+    def fat_is_dark(self, pre: np.ndarray, late: np.ndarray) -> bool:
+        """Fat hardly enhances. So it is suppressed if the brightest tissue under the skin does."""
+        behind_mm = (np.arange(pre.shape[1])[:, None] - self.front[:, None]) * self.grid.spacing_mm[1]
+        forward = self.front <= np.median(self.front[self.front < pre.shape[1]])
+        near = (self.depth_mm > 0) & (behind_mm < 40) & forward[:, None]
+        signal, gain = (pre + late)[near], (late - pre)[near]
+        low, high = np.percentile(signal, (30, 80))
+        dark, bright = (
+            np.median(gain[part] / (signal[part] + 1e-6)) for part in (signal <= low, signal >= high)
+        )
+        return bool(bright > min(0.04, dark / 2))
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ def find_body(signal: np.ndarray, grid: Grid) -> Body | None:
     solid = (
         tissue & (soft > air + 0.45 * (around - air)) & ((lowest < 0.82 * highest) | (soft > 0.3 * bright))
     )
-    solid &= largest_part(ndimage.maximum_filter(solid, 3))
+    solid &= main_parts(ndimage.maximum_filter(solid, 3))
     if not solid.any():
         return None
     depth = grid.shape[1]

@@ -109,6 +109,8 @@ def joined(mask: np.ndarray, at: tuple[int, ...]) -> np.ndarray:
     return mask & (labels == labels[at])
 
 
-def largest_part(mask: np.ndarray) -> np.ndarray:
-    labels, count = ndimage.label(mask)
-    return labels == np.bincount(labels.ravel())[1:].argmax() + 1 if count else mask
+def main_parts(mask: np.ndarray) -> np.ndarray:
+    """The connected parts that are at least a fifth of the largest."""
+    labels, _ = ndimage.label(mask)
+    sizes = np.bincount(labels.ravel())
+    return mask & (sizes >= sizes[1:].max(initial=0) / 5)[labels]

@@ -44,6 +44,7 @@ class Uptake:
     gain: np.ndarray
     thick: np.ndarray  # the gain without whatever is thinner than a vessel
     least: np.ndarray  # the gain that counts as enhancing
+    background: float  # the usual gain of what is not fat
 
 
 def measure_uptake(breast: Breast, depth_mm: np.ndarray, apex_lps_mm: np.ndarray) -> Uptake:
@@ -55,27 +56,38 @@ def measure_uptake(breast: Breast, depth_mm: np.ndarray, apex_lps_mm: np.ndarray
     pre, post = (smoothed(view.reduce(phase[box]), view.grid, 0.7) for phase in dynamic.phases[:2])
     gain = post - pre
     least = least_gain(pre, gain, inside, dynamic.fat_saturated)
+    level = pre[inside] if dynamic.fat_saturated else -pre[inside]
+    background = max(0.0, float(np.median(gain[inside][level >= np.percentile(level, 80)])))
     gain *= view.reduce(depth_mm[box]) > _SKIN_MM
     thick = ndimage.grey_opening(gain, footprint=ball(view.grid, _VESSEL_RADIUS_MM))
     return Uptake(
-        box=box, view=view, apex_lps_mm=apex_lps_mm, inside=inside, gain=gain, thick=thick, least=least
+        box=box,
+        view=view,
+        apex_lps_mm=apex_lps_mm,
+        inside=inside,
+        gain=gain,
+        thick=thick,
+        least=least,
+        background=background,
     )
 
 
 def least_gain(pre: np.ndarray, gain: np.ndarray, inside: np.ndarray, fat_saturated: bool) -> np.ndarray:
     """The gain that counts as enhancing, for each voxel."""
     some = np.flatnonzero(inside)[::7]
-    noise = np.diff(np.percentile(gain.flat[some], (16, 50)))[0]  # enhancement is all on the other side
+    noise = 1.05 * np.median(np.abs(gain.flat[some] - gain.flat[some - 3]))  # σ, from voxels 3 apart
     # Suppressed fat has next to no signal, so there a percentage is taken of what gland would have.
     gland = np.percentile(pre.flat[some], 95) * (0.6 if fat_saturated else 0.25)
-    return np.maximum(LEAST_UPTAKE * np.maximum(pre, np.float32(gland)), np.float32(4 * noise))
+    return np.maximum(LEAST_UPTAKE * np.maximum(pre, np.float32(gland)), np.float32(3.5 * noise))
 
 
 def find_regions(breast: Breast, uptake: Uptake, other: Uptake | None) -> tuple[Region, ...]:
     """Up to five, the most concerning first. `other` is the other breast's."""
     regions = []
-    for part_box, part in _masses(uptake):
-        box, mask = _on_stored_voxels(breast, uptake, part_box, part)
+    # What both breasts share is background; one breast alone may be mostly tumour.
+    background = min(uptake.background, other.background) if other else 0.0
+    for part_box, part in _masses(uptake, background):
+        box, mask = _on_stored_voxels(breast, uptake, part_box, part, background)
         if mask.sum() < _LEAST_VOXELS:
             continue
         region = describe_region(breast, box, mask, score=0.0, method=METHOD)
@@ -86,10 +98,10 @@ def find_regions(breast: Breast, uptake: Uptake, other: Uptake | None) -> tuple[
     return tuple(sorted(regions, key=lambda region: -region.score)[:MOST_REGIONS])
 
 
-def _masses(uptake: Uptake) -> Iterator[tuple[Box, np.ndarray]]:
-    """From each peak, strongest first, all that joins it at half its height or more."""
+def _masses(uptake: Uptake, background: float) -> Iterator[tuple[Box, np.ndarray]]:
+    """From each peak, strongest first, all that joins it at half its height over the background."""
     grid = uptake.view.grid
-    patches, _ = ndimage.label(uptake.thick > uptake.least)
+    patches, _ = ndimage.label(uptake.thick > np.maximum(uptake.least, np.float32(1.4 * background)))
     boxes = ndimage.find_objects(patches)
     least_voxels = np.pi / 6 * _LEAST_DIAMETER_MM**3 / 1000 / voxel_ml(grid)
     large = np.bincount(patches.ravel()) >= 0.6 * least_voxels
@@ -103,7 +115,7 @@ def _masses(uptake: Uptake) -> Iterator[tuple[Box, np.ndarray]]:
         peak = np.unravel_index(free[0], grid.shape)
         box, height = boxes[patches[peak] - 1], uptake.thick[peak]
         patch, at = patches[box] == patches[peak], tuple(np.subtract(peak, [part.start for part in box]))
-        part = joined(patch & (uptake.thick[box] >= 0.5 * height), at)
+        part = joined(patch & (uptake.thick[box] >= (height + background) / 2), at)
         is_shoulder = (taken[box] & part).any()
         # Its slopes go with it, or each would be the next peak.
         taken[box] |= ndimage.maximum_filter(part, 3)
@@ -135,7 +147,9 @@ def _is_vessel(uptake: Uptake, box: Box, part: np.ndarray) -> bool:
     return bool(np.linalg.norm(np.ptp(course, axis=0) * grid.spacing_mm) > 24)
 
 
-def _on_stored_voxels(breast: Breast, uptake: Uptake, box: Box, part: np.ndarray) -> tuple[Box, np.ndarray]:
+def _on_stored_voxels(
+    breast: Breast, uptake: Uptake, box: Box, part: np.ndarray, background: float
+) -> tuple[Box, np.ndarray]:
     """The part's edge, drawn again at the scanner's own resolution."""
     dynamic, grid = breast.dynamic, uptake.view.grid
     whole = np.zeros(grid.shape, bool)
@@ -145,7 +159,7 @@ def _on_stored_voxels(breast: Breast, uptake: Uptake, box: Box, part: np.ndarray
     stored = nested(uptake.box, around, dynamic.grid)
     gain = smoothed(dynamic.phases[1][stored] - dynamic.phases[0][stored], dynamic.grid, 0.6)
     reach = ndimage.binary_dilation(core[around], ball(dynamic.grid, _VESSEL_RADIUS_MM))
-    edge = 0.5 * np.percentile(gain[core[around]], 75)
+    edge = (np.percentile(gain[core[around]], 75) + background) / 2
     return stored, reach & (gain >= edge) & breast.mask[stored]
 
 

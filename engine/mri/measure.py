@@ -16,7 +16,7 @@ from engine.mri.kinetics import Uptake, find_regions, measure_uptake
 from engine.mri.phases import Phase
 from engine.mri.registration import find_motion
 from engine.mri.series import DynamicSeries, find_dynamics, named_as_breast
-from engine.mri.tissue import UNDER_SKIN_MM, find_gland, measure_tissue
+from engine.mri.tissue import find_gland, measure_tissue
 from engine.mri.volumes import phase_reader
 from engine.options import Options
 from engine.study import Study, text
@@ -34,7 +34,8 @@ class _Seen:
     phases: Sequence[Phase]
     uptake: Uptake
     view: Upright
-    under_skin: np.ndarray  # on the view's grid
+    mask: np.ndarray  # on the view's grid
+    depth_mm: np.ndarray  # below the skin, on the view's grid
 
 
 def measure_mri(study: Study, options: Options) -> Mri:
@@ -103,7 +104,8 @@ def _read(series: DynamicSeries, is_named: bool) -> dict[Side, _Seen]:
             phases=phases,
             uptake=measure_uptake(breast, depth_mm, outline.apex_lps_mm),
             view=view,
-            under_skin=ndimage.minimum_filter(outline.mask, 3) & (anatomy.depth_mm > UNDER_SKIN_MM),
+            mask=outline.mask,
+            depth_mm=anatomy.depth_mm,
         )
     return seen
 
@@ -148,7 +150,7 @@ def _measured(seen: _Seen, other: _Seen | None) -> Breast:
     for region in regions:
         lesions[region.box] |= region.mask
     pre, post = (view.reduce(phase) for phase in breast.dynamic.phases[:2])
-    gland = find_gland(pre, seen.under_skin, view.grid, breast.dynamic.fat_saturated)
+    gland = find_gland(pre, seen.mask, seen.depth_mm, view.grid, breast.dynamic.fat_saturated)
     tissue = measure_tissue(gland, pre, post, view.reduce(lesions) > 0, view.grid)
     return replace(
         breast,

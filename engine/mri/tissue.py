@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from skimage.filters import threshold_otsu
 
 from engine.mri.findings import Grid
 from engine.mri.grids import Upright, smoothed, voxel_ml
 
-UNDER_SKIN_MM = 5.5
+_UNDER_SKIN_MM = 5.5
+_SUBCUTANEOUS_MM = (3.5, 9)
 _ENHANCED = 1.2  # Watt et al., Radiology 2023
-_LEAST_CONTRAST = 1.5  # between gland and fat; Otsu's method would split pure fat too
+_LEAST_CONTRAST = 1.5  # between gland and fat
 _LEAST_GLAND_ML = 1.0
 _CUT_OFF_CM2 = 2.0
 
@@ -22,24 +22,29 @@ class Tissue:
     enhancement_pct: float | None  # None when there is next to no gland
 
 
-def find_gland(pre: np.ndarray, inside: np.ndarray, grid: Grid, fat_saturated: bool) -> np.ndarray:
-    """What stands out from the fat around it. Fat's own level drifts with the coil, so it is mapped first."""
+def find_gland(
+    pre: np.ndarray, breast: np.ndarray, depth_mm: np.ndarray, grid: Grid, fat_saturated: bool
+) -> np.ndarray:
+    """What is nearer to gland's signal than to fat's. Fat's drifts with the coil, so it is mapped as well.
+
+    The map starts just under the skin, where even the densest breast has fat.
+    """
+    inside = ndimage.minimum_filter(breast, 3) & (depth_mm > _UNDER_SKIN_MM)
+    layer = breast & (depth_mm > _SUBCUTANEOUS_MM[0]) & (depth_mm < _SUBCUTANEOUS_MM[1])
     gland = np.zeros_like(inside)
-    if not inside.any():
+    if not (inside.any() and layer.any()):
         return gland
     sign = 1 if fat_saturated else -1
     level = sign * np.log(np.maximum(pre, 0.01 * np.percentile(pre[inside], 95) + 1e-6))
-    coarse = Upright(grid, 8)
-    fat = inside & (level <= np.percentile(level[inside], 40))
-    for _ in range(4):
+    fat = seeds = layer & (level <= np.percentile(level[layer], 40))
+    coarse, edge = Upright(grid, 8), np.log(_LEAST_CONTRAST)
+    for _ in range(5):
         total, weight = (smoothed(coarse.reduce(part), coarse.grid, 12) for part in (level * fat, fat))
-        drift = coarse.expand((total + 0.01 * level[fat].mean()) / (weight + 0.01))
-        contrast = level - drift
-        ratios = np.exp(sign * contrast[inside]).clip(
-            0, 6
-        )  # a voxel's signal is linear in its share of gland
-        gland = inside & (contrast > max(sign * np.log(threshold_otsu(ratios)), np.log(_LEAST_CONTRAST)))
-        fat = inside & ~gland
+        contrast = level - coarse.expand((total + 0.01 * level[fat].mean()) / (weight + 0.01))
+        if (above := contrast[inside & (contrast > edge)]).size:  # a voxel half full of gland is the edge
+            edge = max(sign * np.log((1 + np.exp(sign * np.median(above))) / 2), np.log(_LEAST_CONTRAST))
+        gland = inside & (contrast > edge)
+        fat = inside & ~gland | seeds
     return gland
 
 
