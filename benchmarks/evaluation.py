@@ -1,4 +1,4 @@
-"""`breastrisk evaluate` on a million scored exams, and DeLong's interval beside scikit-learn's bare AUC."""
+"""`breastrisk evaluate` on a million scored exams, and DeLong's interval beside the usual fast form."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from scipy.stats import rankdata
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -55,14 +55,24 @@ def whole_command(exams: pd.DataFrame) -> Row:
     return Row(work=work, baseline="the limit", ours_s=wall_s, baseline_s=LIMIT_S, target=1)
 
 
+def fast_delong(score: np.ndarray, cancer: np.ndarray) -> tuple[float, float]:
+    """The usual O(n log n) form, by midranks: Sun and Xu, IEEE Signal Processing Letters 2014;21:1389."""
+    ranks = rankdata(score)
+    cases = (ranks[cancer] - rankdata(score[cancer])) / (~cancer).sum()
+    controls = (ranks[~cancer] - rankdata(score[~cancer])) / cancer.sum()
+    return cases.mean(), cases.var(ddof=1) / len(cases) + controls.var(ddof=1) / len(controls)
+
+
 def interval(exams: pd.DataFrame) -> Row:
-    score, cancer = exams["score"].to_numpy(), exams["cancer"].to_numpy()
-    seconds = alternate({"ours": lambda: delong(score, cancer), "bare": lambda: roc_auc_score(cancer, score)})
+    data = exams["score"].to_numpy(), exams["cancer"].to_numpy(bool)
+    ours = delong(*data)
+    np.testing.assert_allclose((ours.value, ours.variance), fast_delong(*data))
+    seconds = alternate({"ours": lambda: delong(*data), "midranks": lambda: fast_delong(*data)}, rounds=5)
     return Row(
-        work="AUC of a million scores with DeLong's interval",
-        baseline="scikit-learn, AUC alone",
+        work="DeLong's interval for a million scores",
+        baseline="Sun and Xu's method with SciPy",
         ours_s=seconds["ours"],
-        baseline_s=seconds["bare"],
+        baseline_s=seconds["midranks"],
         target=2,
     )
 

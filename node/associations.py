@@ -12,6 +12,7 @@ from node.peers import Address, Archive, Destination
 
 _CONNECT_S = 10
 _GREETING_S = 30
+_open: set[socket.socket] = set()
 
 
 class Unreachable(Exception):
@@ -31,6 +32,7 @@ def associate(
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.settimeout(peer.timeout_s)  # pynetdicom would wait for ever inside a PDU
         connections.append(connection)
+        _open.add(connection)
         # Its idle thread polls for requests, and on a busy machine can take a response and drop it.
         receive = event.assoc.dimse.get_msg
         event.assoc.dimse.get_msg = lambda block=False: receive(True) if block else (None, None)
@@ -62,6 +64,17 @@ def associate(
         association.release()
     finally:
         for connection in connections:
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+            _open.discard(connection)
+            _cut(connection)
             connection.close()
+
+
+def hang_up() -> None:
+    """Cut every open association, so that a peer that does not answer cannot keep the node from stopping."""
+    for connection in list(_open):
+        _cut(connection)
+
+
+def _cut(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)

@@ -1,5 +1,6 @@
 """Celery, on Redis or on a folder. It carries only the names of jobs, and may lose them at any time."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,21 +22,29 @@ class BrokerDown(Exception):
 
 def celery_app(settings: Settings) -> Celery:
     spool = Spool(settings.data)
+    node_name = spool.name  # fails if this is no node's folder
     app = Celery(NAME, set_as_current=False, fixups=[])
     transport: dict[str, Any]
     if settings.broker:
         transport = {
-            "global_keyprefix": f"{NAME}:{spool.name}:",  # another node may share this Redis
+            "global_keyprefix": f"{NAME}:{node_name}:",  # another node may share this Redis
             "socket_timeout": _TIMEOUT_S,
             "socket_connect_timeout": _TIMEOUT_S,
             "socket_keepalive": True,
             "health_check_interval": 25,
         }
     else:
-        folders = ("data_folder_in", "data_folder_out", "control_folder")
-        transport = {"polling_interval": 0.05, **dict.fromkeys(folders, str(spool.broker))}
+        transport = {
+            "polling_interval": 0.05,
+            "control_folder": str(spool.broker),
+            "data_folder_in": str(spool.broker),
+            "data_folder_out": str(spool.staging),
+        }
+    url = settings.broker.get_secret_value() if settings.broker else "filesystem://localhost"
+    if url.startswith("rediss:"):  # Celery would not check the server's certificate
+        app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
     app.conf.update(
-        broker_url=settings.broker.get_secret_value() if settings.broker else "filesystem://localhost",
+        broker_url=url,
         broker_transport_options=transport,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
@@ -63,12 +72,15 @@ class Broker:
     """The sending end, for one thread."""
 
     def __init__(self, settings: Settings) -> None:
-        self._app = celery_app(settings)
+        self._app, self._spool = celery_app(settings), Spool(settings.data)
         self._connection: Any = None
 
     def send(self, queue: Modality, job: str) -> None:
         with self._connected() as connection:
             self._app.send_task(TASK, [job], queue=queue_name(queue), connection=connection)
+            # The folder transport writes a message in place, and a worker that read half of one would die.
+            for message in self._spool.staging.glob(f"*.{queue_name(queue)}.msg"):
+                message.rename(self._spool.broker / message.name)
 
     def waiting(self, queue: Modality) -> int:
         with self._connected() as connection:

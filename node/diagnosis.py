@@ -105,7 +105,8 @@ def _broker(settings: Settings) -> str:
             connection.ensure_connection(max_retries=0)
         except Exception as error:  # Redis's errors and kombu's share no base
             raise InputError(
-                f"{connection.as_uri()} does not answer ({error}). Start Redis, and check the URL's port and password."
+                f"{connection.as_uri()} does not answer ({error}). "
+                "Start Redis, and check the URL's port and password."
             ) from error
         return f"{connection.as_uri()} answers"
 

@@ -41,8 +41,8 @@ class History:
         finished = self._ledger.select("WHERE in_spool AND finished_at > ?", self._compared_up_to)
         unsent = self._ledger.select("WHERE state = 'delivering' AND ? = 0", self._compared_up_to)
         for study in finished + unsent:
-            if study.generation and digest(self.row_for(study)) != study.clinical:
-                progress.reopen(self._ledger, study, "her row in the clinical table changed")
+            if study.generation and (row := digest(self.row_for(study))) != study.clinical:
+                progress.reopen(self._ledger, study, "her row in the clinical table changed", clinical=row)
         self._compared_up_to = max(
             (study.finished_at or 0 for study in finished), default=self._compared_up_to or 1
         )

@@ -16,7 +16,7 @@ from node.retention import drop_images
 
 _MOST_PULLS = 3  # her latest MRIs may be of something else, which only their headers can tell
 _AT_A_TIME = 2
-_SAME_WOMAN = ("PatientID", "IssuerOfPatientID", "PatientBirthDate")
+_SAME_WOMAN = ("IssuerOfPatientID", "PatientBirthDate")
 
 
 class Priors:
@@ -45,7 +45,7 @@ class Priors:
             if "" < other.study_date < study.study_date
         ]
         for prior in sorted(earlier, key=lambda other: other.study_date, reverse=True):
-            if self._is_usable(prior) and self._identity(prior) == self._identity(study):
+            if self._is_usable(prior) and self._is_same_woman(prior, study):
                 if prior.finished_at:  # so that retention leaves it while the job runs
                     progress.move(self._ledger, prior, finished_at=time.time())
                 return self._gate.files(prior)
@@ -56,6 +56,11 @@ class Priors:
             self._gate.triage(prior)
             prior = self._ledger.study(prior.id)
         return bool(prior and prior.objects and prior.modality == Modality.MRI and prior.complete)
+
+    def _is_same_woman(self, one: StudyRecord, other: StudyRecord) -> bool:
+        """Two sites may use one ID. What only one of the studies states cannot tell them apart."""
+        pairs = zip(self._identity(one), self._identity(other), strict=True)
+        return one.patient_id == other.patient_id and all(a == b for a, b in pairs if a and b)
 
     def _identity(self, study: StudyRecord) -> list[str]:
         image = next(stored for stored in self._ledger.objects(study.id) if stored.has_pixels)

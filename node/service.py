@@ -1,10 +1,9 @@
 """A whole node: the listener and workers in processes of their own, and the rest in threads of this one."""
 
-import fcntl
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +12,7 @@ from engine.terms import Modality
 from engine.version import VERSION
 from node import logs, retention
 from node.archive import Retriever
+from node.associations import hang_up
 from node.broker import Broker
 from node.children import Child
 from node.delivery import Courier
@@ -20,6 +20,7 @@ from node.dispatcher import Dispatcher
 from node.history import History
 from node.ledger import Ledger, outbox
 from node.listener.intake import Intake
+from node.lock import locked
 from node.logs import log
 from node.loops import repeating
 from node.planner import Planner, share_models
@@ -80,7 +81,7 @@ def opened(settings: Settings) -> Iterator[tuple[Node, socket.socket]]:
     for tls in (settings.tls, *(peer.tls for peer in (*settings.destinations, settings.archive) if peer)):
         if tls:
             tls.context()  # a bad certificate is reported now, not at the first study
-    with _locked(settings), _bound(settings.host, settings.port) as bound:
+    with locked(settings.data), _bound(settings.host, settings.port) as bound:
         settings = settings.model_copy(update={"port": bound.getsockname()[1]})
         with Ledger(settings.data, create=True) as ledger:
             yield Node(settings, ledger, Spool(settings.data).create()), bound
@@ -91,7 +92,7 @@ def working(node: Node, listening_since: Callable[[], float | None]) -> Iterator
     """Dispatch, delivery and retention."""
     settings, ledger, spool = node.settings, node.ledger, node.spool
     planner = planner_for(node, listening_since)
-    for stale in (*spool.broker.iterdir(), *spool.heartbeats.iterdir()):
+    for stale in (*spool.broker.rglob("*.*"), *spool.heartbeats.iterdir()):
         stale.unlink(missing_ok=True)
     outbox.resume(ledger, settings.destinations)
     with ExitStack() as stack:
@@ -117,6 +118,7 @@ def working(node: Node, listening_since: Callable[[], float | None]) -> Iterator
             _RETENTION_TICK_S,
         )
         repeat("sweep", partial(retention.sweep, ledger, spool), _SWEEP_TICK_S)
+        stack.callback(hang_up)
         yield
 
 
@@ -126,25 +128,6 @@ def planner_for(node: Node, listening_since: Callable[[], float | None]) -> Plan
     archive = settings.archive if settings.archive and settings.archive.pull_priors else None
     priors = Priors(gate, Retriever(archive, Intake(settings, spool, ledger)) if archive else None)
     return Planner(settings, spool, ledger, gate, history, priors, share_models(settings.models, spool))
-
-
-@contextmanager
-def _locked(settings: Settings) -> Iterator[None]:
-    data = settings.data
-    try:
-        data.mkdir(parents=True, exist_ok=True)
-        if not any(data.iterdir()):  # a folder that holds other things is not ours to close
-            with suppress(PermissionError):
-                data.chmod(0o700)
-        lock = (data / "lock").open("a")
-    except OSError as error:
-        raise InputError(f"The data folder {data} cannot be used: {error.strerror}.") from error
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another node is running in {data}. Give this one its own --data.") from None
-        yield
 
 
 def _bound(host: str, port: int) -> socket.socket:

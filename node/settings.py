@@ -13,6 +13,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -100,18 +101,27 @@ class Settings(Section):
     retention: Retention = Field(default_factory=Retention)
     console: Console = Field(default_factory=Console)
 
+    @field_validator("broker")
+    @classmethod
+    def _guarded(cls, broker: SecretStr | None) -> SecretStr | None:
+        if broker:
+            try:
+                url = urlsplit(broker.get_secret_value())
+                is_redis = url.scheme in ("redis", "rediss", "redis+socket") and url.port != 0
+            except ValueError:  # its message may quote the password
+                is_redis = False
+            if not is_redis:
+                raise ValueError("write a Redis URL, such as redis://127.0.0.1:6379/0")
+            if url.hostname and not is_loopback(url.hostname) and not url.password:
+                raise ValueError(f"on another machine it needs a password: redis://:PASSWORD@{url.hostname}")
+        return broker
+
     @model_validator(mode="after")
     def _safe(self) -> "Settings":
         if not is_loopback(self.host) and not self.peers:
             raise ValueError(f"a node on {self.host} can be reached from other machines: list its [[peers]]")
         if len({destination.name for destination in self.destinations}) < len(self.destinations):
             raise ValueError("two destinations have the same name")
-        if self.broker:
-            url = urlsplit(self.broker.get_secret_value())
-            if url.scheme not in ("redis", "rediss", "redis+socket"):
-                raise ValueError("the broker is a Redis URL, such as redis://127.0.0.1:6379/0")
-            if url.hostname and not is_loopback(url.hostname) and not url.password:
-                raise ValueError(f"a broker on another machine needs a password: redis://:...@{url.hostname}")
         return self
 
     @property

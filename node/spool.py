@@ -12,7 +12,7 @@ from pathlib import Path
 from engine.errors import InputError
 
 HEARTBEAT_S = 0.5
-_PRESENT_FOR_S = 15
+_PRESENT_FOR_S = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +32,14 @@ class Spool:
         self.studies = self.root / "studies"
         self.models = self.root / "models"
         self.heartbeats = self.root / "workers"
-        self.broker = self.root / "broker"
+        self.broker = self.root / "broker"  # the embedded one's messages
+        self.staging = self.broker / "staging"  # where they are written
+        self.taken = self.broker / "taken"  # where they are read
 
     def create(self) -> "Spool":
         self.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.root, self.incoming, self.studies, self.models, self.heartbeats, self.broker):
+        folders = (self.root, self.incoming, self.studies, self.models, self.heartbeats)
+        for folder in (*folders, self.broker, self.staging, self.taken):
             folder.mkdir(mode=0o700, exist_ok=True)
         if not (self.root / "name").exists():
             write_durably(self.root / "name", secrets.token_hex(6))

@@ -74,13 +74,15 @@ class Runner:
             job.claim.touch(exist_ok=False)
         except OSError:  # another worker has it, or it has been withdrawn
             return
-        self._job = job
+        self._job, start = job, time.monotonic()
         draft = job.folder / "draft"
         try:
             draft.mkdir()
             self._assess(job, job.manifest(), draft)
             draft.rename(job.outcome_file.parent)
             sync(job.folder)
+            seconds = round(time.monotonic() - start, 2)
+            log.info("job done", worker=self._self.name, job=job.folder.name, seconds=seconds)
         except Exception as error:  # a MemoryError too, which would otherwise end the whole worker
             shutil.rmtree(draft, ignore_errors=True)
             with suppress(OSError):
@@ -90,6 +92,10 @@ class Runner:
                     write_durably(job.error_file, describe(error))
         finally:
             self._job = None
+            if not job.manifest_file.exists():  # withdrawn or erased meanwhile; writing made its folders anew
+                job.remove()
+                with suppress(OSError):
+                    job.folder.parent.rmdir()
 
     def _assess(self, job: Job, manifest: Manifest, draft: Path) -> None:
         study = manifest.study.read(self._spool)

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from engine.terms import Modality
 from node.broker import TASK, celery_app, queue_name
 from node.logs import configure, log
 from node.settings import Settings
+from node.spool import Spool
 
 if TYPE_CHECKING:
     from node.tasks import Runner
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 def run(settings: Settings, queues: Sequence[Modality], device: str) -> None:
     configure(settings.log_level)
     app = celery_app(settings)
+    # The folder transport takes a message by moving it here, which is atomic only within one file system.
+    tempfile.tempdir = str(Spool(settings.data).taken)
     role = {"data": settings.data, "queues": list(queues), "device": device, "log_level": settings.log_level}
     app.conf.update(include=[__name__], role=role)
     worker = app.Worker(

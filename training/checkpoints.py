@@ -54,7 +54,7 @@ def claim_folder(folder: Path, inputs: Mapping[str, Any]) -> None:
     if changed := sorted(name for name in before | now if before.get(name) != now.get(name)):
         raise InputError(
             f"{folder} holds a run with other inputs (changed: {', '.join(changed)}). "
-            "Put them back to resume that run, or name another folder."
+            "Put them back to resume that run, or move that folder away to start afresh."
         )
 
 

@@ -21,15 +21,15 @@ class Projection(StrEnum):
 class View:
     """One standard view, upright with the chest wall at the left edge: right breasts are mirrored.
 
-    All arrays are (rows, columns) on one working grid.
+    All arrays are (rows, columns) on one working grid, cropped to the breast.
     """
 
     instance: Instance
     side: Side
     projection: Projection
     device: str  # manufacturer and model, the key of a bundle's statistics and validation
-    spacing_mm: float | None  # 0.255, the texture paper's; None when the header gives no spacing
-    image: np.ndarray  # float32 brightness as shown, 0 to 1; a raw view has the fixed flavor
+    spacing_mm: float | None  # the texture paper's 0.255, or as stored if coarser; None when not given
+    image: np.ndarray  # float32 brightness as shown, 0 to 1, and 0 in air; a raw view has the fixed flavor
     raw: np.ndarray | None  # float32, linear in exposure; only for a For Processing view
     breast: np.ndarray  # bool: all tissue, pectoral muscle included, labels and paddles not
     placement: Placement

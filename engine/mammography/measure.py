@@ -10,11 +10,11 @@ from engine.options import Options
 from engine.study import Study
 from engine.terms import Side
 
-METHOD = "Dense area over breast area, without the pectoral muscle"
+METHOD = "Dense area by the built-in tissue network, without pectoral muscle"
 
 
 def measure_mammogram(study: Study, options: Options) -> Mammogram:
-    """A breast's density is the mean of its views, and the woman's the mean of her breasts. Raises Refusal."""
+    """A breast's density is the mean of its views, and the woman's of her breasts. Raises Refusal."""
     reading = read_views(study, options)
     views = tuple(measure_view(view) for view in reading.views)
     breasts = {

@@ -33,27 +33,19 @@ def find_outline(image: np.ndarray) -> Outline | None:
         if part.min() == part.max():
             return None
         level = _air_level(part)
-        body = main_body(ndimage.median_filter(part, 3) > level)
-        if body.sum() < max(MIN_AREA_PIXELS, MIN_SHARE_OF_FRAME * part.size):
+        tissue = largest_part(ndimage.median_filter(part, 3) > level)
+        if tissue.sum() < max(MIN_AREA_PIXELS, MIN_SHARE_OF_FRAME * part.size):
             return None
-        box = bounding_box(body)
-        if body[box].mean() < FULL_FRAME:
+        solid = fill_holes(tissue)
+        # A bright frame, of a paddle or a film, encloses the air; then that is no hole.
+        body = fill_holes(_without_appendages(tissue)) if _is_box(solid) else _without_appendages(solid)
+        if not body.any():
+            return None
+        if not _is_box(body):
             breast[field] = body
             return Outline(breast, level) if _is_breast(part, body) else None
-        field = box
+        field = bounding_box(body)
     return None
-
-
-def main_body(tissue: np.ndarray) -> np.ndarray:
-    """The largest solid part, without what is joined to it by a thin neck."""
-    solid = fill_holes(largest_part(tissue))
-    if not solid.any():
-        return solid
-    box = bounding_box(solid)
-    radius = NECK * np.sqrt(solid.sum())
-    core = largest_part(ndimage.distance_transform_edt(np.pad(solid[box], 1)) > radius)
-    solid[box] &= core.any() and (ndimage.distance_transform_edt(~core) <= 1.5 * radius)[1:-1, 1:-1]
-    return solid
 
 
 def largest_part(mask: np.ndarray) -> np.ndarray:
@@ -97,8 +89,22 @@ def is_cut_off(breast: np.ndarray, projection: Projection) -> bool:
     return bool(tight[0].mean() > deep_top or tight[-1].mean() > 0.85)
 
 
+def _without_appendages(mask: np.ndarray) -> np.ndarray:
+    """The largest solid part, without what is joined to it by a thin neck."""
+    box, radius = bounding_box(mask), NECK * np.sqrt(mask.sum())
+    core = largest_part(ndimage.distance_transform_edt(np.pad(mask[box], 1)) > radius)
+    body = np.zeros_like(mask)
+    if core.any():
+        body[box] = mask[box] & (ndimage.distance_transform_edt(~core) <= 1.5 * radius)[1:-1, 1:-1]
+    return body
+
+
+def _is_box(mask: np.ndarray) -> bool:
+    return bool(mask[bounding_box(mask)].mean() > FULL_FRAME)
+
+
 def _air_level(image: np.ndarray) -> float:
-    """The foot of the air's peak in the histogram, raised above the scatter unless the unit blanked the air."""
+    """The foot of the air's peak in the histogram; higher, above the scatter, unless the air was blanked."""
     split = threshold_otsu(image)
     tissue = np.median(image[image > split])
     counts, edges = np.histogram(image, 128, (image.min(), tissue))
@@ -120,5 +126,5 @@ def _is_breast(image: np.ndarray, body: np.ndarray) -> bool:
     return bool(
         tight.sum() > 0.85 * under_skin.sum()
         and np.median(inside) - middle > 2 * (high - low)
-        and np.ptp(np.percentile(inside, (10, 90))) > 0
+        and np.ptp(np.percentile(inside, (2, 98))) > 0
     )

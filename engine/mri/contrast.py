@@ -1,7 +1,6 @@
 """Where contrast arrived, by the pixels. Headers propose the phases and their order; this confirms them."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -19,30 +18,29 @@ _LONGEST_FIRST_STEP_S = 120
 
 
 def confirmed_phases(phases: Sequence[Phase], volumes: Sequence[np.ndarray], grid: Grid) -> list[int]:
-    """Which phases to use: the last before contrast, then those after. `volumes` are coarse copies on `grid`."""
+    """Which phases to use: the last before contrast, then those after. `volumes` are copies on `grid`."""
     soft = [smoothed(volume, grid, 1.0) for volume in volumes]
     alike = _of_one_kind(soft)
+    first = phases[alike[0]]
+    by_numbers = first.images[0].temporal_index is None and times_s([phases[i] for i in alike]) is None
+    if by_numbers and not _every_slice_enhances([volumes[index] for index in alike], first, grid):
+        raise Refusal(Reason.PHASE_ORDER_UNKNOWN, ORDER_UNKNOWN)
     level = float(np.percentile(soft[alike[0]][::2, ::2, ::2], 95))
 
     def risen_ml(before: int, after: int, factor: float = 1.4) -> float:
-        return float(_risen(soft[before], soft[after], factor, level).sum()) * voxel_ml(grid)
+        """What is brighter than anything within a voxel of it was, which motion cannot explain."""
+        near = ndimage.maximum_filter(soft[before], 3)
+        return np.count_nonzero(soft[after] > np.maximum(factor * near, near + 0.15 * level)) * voxel_ml(grid)
 
-    timed = times_s([phases[index] for index in alike]) is not None
     risen = [0.0, *(risen_ml(alike[0], index) for index in alike[1:])]
     peak = alike[int(np.argmax(risen))]
-    if max(risen) < max(_LEAST_ENHANCING_ML, 3 * risen_ml(peak, alike[0])):
-        fades = any(risen_ml(index, alike[0], 1.1) > 10 * _LEAST_ENHANCING_ML for index in alike[1:])
-        if not timed and any(risen_ml(index, alike[0]) > 100 * max(risen) + 1 for index in alike[1:]):
-            raise Refusal(Reason.PHASE_ORDER_UNKNOWN, ORDER_UNKNOWN)
-        if fades or sequences.says_contrast(phases[alike[0]].images[0].header):
+    if max(risen) < max(_LEAST_ENHANCING_ML, 5 * risen_ml(peak, alike[0])):
+        changes_ml = risen_ml(alike[-1], alike[0], 1.1) + risen_ml(alike[0], alike[-1], 1.1)
+        if changes_ml > 1 or sequences.says_contrast(first.images[0].header):
             raise Refusal(Reason.NO_PRE_CONTRAST, NO_PRE_CONTRAST)
         raise Refusal(Reason.NO_CONTRAST, NO_CONTRAST)
     arrival = next(index for index, ml in enumerate(risen) if ml > 0.1 * max(risen))
     used = alike[arrival - 1 :]
-    if min(risen[arrival:]) < 0.01 * max(risen) and risen_ml(used[-1], peak) > 0.5 * max(risen):
-        raise Refusal(Reason.PHASE_ORDER_UNKNOWN, ORDER_UNKNOWN)  # contrast does not leave that fast
-    if not timed and not _every_slice_enhances([volumes[index] for index in used], phases[0], grid):
-        raise Refusal(Reason.PHASE_ORDER_UNKNOWN, ORDER_UNKNOWN)
     return _thinned(used, times_s([phases[index] for index in used]))
 
 
@@ -52,12 +50,6 @@ def capped_times_s(phases: Sequence[Phase]) -> tuple[float, ...] | None:
         return None
     excess = max(0.0, times[1] - (times[2] - times[1] if len(times) > 2 else _LONGEST_FIRST_STEP_S))
     return (0.0, *(time - excess for time in times[1:]))
-
-
-def _risen(before: np.ndarray, after: np.ndarray, factor: float, level: float) -> np.ndarray:
-    """Brighter than anything within a voxel of it was, which motion cannot explain."""
-    near = ndimage.maximum_filter(before, 3)
-    return after > np.maximum(factor * near, near + 0.15 * level)
 
 
 def _of_one_kind(volumes: Sequence[np.ndarray]) -> list[int]:
@@ -84,14 +76,13 @@ def _every_slice_enhances(volumes: Sequence[np.ndarray], phase: Phase, grid: Gri
     """Shuffled numbers deal each slice's phases out differently, so some slices darken."""
     across = np.abs(phase.images[0].matrix.directions[0] @ grid.affine[:3, :3] / grid.spacing_mm).argmax()
     signal = np.array([np.moveaxis(volume, across, 0).mean(axis=(1, 2)) for volume in volumes])
-    gains = signal[1:] - signal[0]
+    gains = signal - signal[0]
     return bool(np.mean(gains.min(axis=0) < -0.25 * np.abs(gains).max(axis=0).mean()) < 0.05)
 
 
 def _thinned(used: list[int], times: Sequence[float] | None) -> list[int]:
-    """Of a fast series, a phase about every minute and the last: kinetic thresholds are meant for that pace."""
+    """Of a fast series, a phase every minute and the last: the thresholds are meant for that pace."""
     if times is None or times[-1] < _SHORTEST_STEP_S or np.median(np.diff(times)) >= _SHORTEST_STEP_S:
         return used
-    steps = [later - earlier for earlier, later in pairwise(times)]
-    stride = int(np.ceil(60 / np.median(steps)))
+    stride = int(np.ceil(60 / np.median(np.diff(times))))
     return sorted({*used[::stride], used[-1]})

@@ -20,6 +20,8 @@ _GROUPS = (
     "MRImageFrameTypeSequence",
     "MRTimingAndRelatedParametersSequence",
     "MREchoSequence",
+    "UnassignedSharedConvertedAttributesSequence",
+    "UnassignedPerFrameConvertedAttributesSequence",
 )
 
 
@@ -46,10 +48,12 @@ class Weighting:
 
     timing: tuple[float, float, float]  # repetition time, echo time and flip angle; 0 when not recorded
     dixon_part: str
+    fat_setting: bool | None
 
     def matches(self, other: "Weighting") -> bool:
         pairs = zip(self.timing, other.timing, strict=True)
-        return self.dixon_part == other.dixon_part and all(abs(a - b) <= 0.1 * max(a, b) for a, b in pairs)
+        same_fat = (self.dixon_part, self.fat_setting) == (other.dixon_part, other.fat_setting)
+        return same_fat and all(abs(a - b) <= 0.1 * max(a, b) for a, b in pairs)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -106,6 +110,7 @@ def read_image(frame: Frame, header: Dataset) -> Image | None:
         weighting=Weighting(
             timing=(repetition_ms, sequences.echo_time_ms(header), flip_deg),
             dixon_part=sequences.dixon_part(header),
+            fat_setting=sequences.fat_setting(header),
         ),
         position_mm=position,
         derived=text(header, "ImageType").startswith("DERIVED"),

@@ -144,7 +144,7 @@ def _in_order(phases: list[Phase]) -> list[Phase]:
     if len({phase.series_uid for phase in phases}) == 1:
         return phases
     acquired, content = _times_of_day(*(phase.images[0] for phase in phases))
-    clocks: list[Clock] = [acquired, lambda image: image.trigger_s, lambda image: image.temporal_index]
+    clocks: list[Clock] = [acquired, lambda image: image.trigger_s or 0.0, lambda image: image.temporal_index]
     taken = [readings for clock in clocks if (readings := _readings(phases, clock))]
     stored = [
         readings

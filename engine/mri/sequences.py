@@ -28,7 +28,8 @@ _NOT_A_PHASE = {
 }
 _NOT_WATER_TYPES = {"F", "FAT", "IP", "IN_PHASE", "OP", "OPP_PHASE", "OUT_PHASE"}
 _NOT_WATER = re.compile(r"(?:^|: ?)(?:fat|inphase|outphase|ip|op):|_(?:f|in|opp)$", re.IGNORECASE)
-_FAT_SATURATED = _words(r"s?fs|fat.?sat\w*|spair|spir|we|water|vibrant|e?thrive")
+_FAT_SETTING = _words(r"s?fs|we|fat")
+_FAT_SATURATED = _words(r"fs|fat.?sat\w*|spair|spir|water|e?thrive")
 _UNSATURATED = _words(r"(?:non?|not|without).?(?:fs|fat.?sat\w*)|nfs")
 _CONTRAST = _words(r"post|gad|gd|ce|\+ ?c|c\+")
 _BREAST = _words(
@@ -75,12 +76,18 @@ def dixon_part(header: Dataset) -> str:
     return min(kinds, default=named[0].upper() if named else "")
 
 
-def says_fat_saturated(header: Dataset) -> bool:
-    """Many scanners say nothing, so False is no evidence; the pixels decide what is reported."""
+def fat_setting(header: Dataset) -> bool | None:
+    """Whether the scanner recorded fat saturation, or the description denies it. Many say nothing."""
     if _UNSATURATED.search(text(header, "SeriesDescription")):
         return False
-    said = " ".join(text(header, keyword) for keyword in ("ScanOptions", "SeriesDescription"))
-    return bool(_FAT_SATURATED.search(said)) or text(header, "SpectrallySelectedSuppression") == "FAT"
+    recorded = f"{text(header, 'ScanOptions')} {text(header, 'SpectrallySelectedSuppression')}"
+    return True if _FAT_SETTING.search(recorded) else None
+
+
+def says_fat_saturated(header: Dataset) -> bool:
+    """False is no evidence: the pixels then decide."""
+    setting = fat_setting(header)
+    return bool(_FAT_SATURATED.search(text(header, "SeriesDescription"))) if setting is None else setting
 
 
 def says_contrast(header: Dataset) -> bool:

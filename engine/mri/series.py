@@ -14,7 +14,7 @@ from engine.mri.stacks import Stack, gather
 from engine.options import Options
 from engine.study import Study
 
-NO_PRE_CONTRAST = "There is no pre-contrast phase to match the post-contrast images. If one was taken, send the study again."
+NO_PRE_CONTRAST = "There is no pre-contrast phase. If one was taken, send the whole study again."
 NO_CONTRAST = "No contrast enhancement was found: the exam seems to have been done without contrast."
 _FEWEST_SLICES = 5
 _NO_GEOMETRY = "no valid position, orientation or pixel spacing"
@@ -73,10 +73,7 @@ def find_dynamics(study: Study, options: Options) -> Selection:
             raise _no_dynamic(study, images, reasons)
     except Refusal as refusal:
         known = (LeftOut(*pair) for pair in reasons.items())
-        reason, message = refusal.reason, refusal.message
-        if reason is Reason.MISSING_IMAGES and _NO_GEOMETRY in reasons.values():
-            message += " Some images arrived without a valid position."
-        raise Refusal(reason, message, known) from None
+        raise Refusal(refusal.reason, refusal.message, known) from None
     return Selection(dynamics=tuple(dynamics), reasons=reasons, notes=tuple(dict.fromkeys(notes)))
 
 
@@ -135,8 +132,8 @@ def _check_size(stack: Stack, options: Options) -> None:
     if rows * columns > options.max_image_pixels or voxels > options.max_series_voxels:
         raise Refusal(
             Reason.TOO_LARGE,
-            f"The dynamic series has {voxels:,} voxels in images of {rows:,} × {columns:,} pixels. The limits "
-            f"are {options.max_series_voxels:,} voxels and {options.max_image_pixels:,} pixels an image.",
+            f"The dynamic series is too large: {voxels:,} voxels, in images of {rows * columns:,} pixels. "
+            f"The limits are {options.max_series_voxels:,} and {options.max_image_pixels:,}.",
         )
 
 

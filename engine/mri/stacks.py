@@ -61,26 +61,34 @@ class Stack:
                 f"{gaps[0] + 1}, where slices are {usual:.1f} mm apart. Send the whole study again.",
             )
         step = (positions[-1] - positions[0]) / len(steps)
-        off_line = positions - positions[0] - np.outer(range(len(positions)), step)
+        indices = np.repeat(range(len(positions)), [len(images) for images in self.slices])
+        off_line = [image.position_mm for image in self.images] - positions[0] - np.outer(indices, step)
         if np.abs(off_line).max() > max(_SAME_PLACE_MM, 0.2 * usual) or usual < 0.99 * np.linalg.norm(step):
             raise Refusal(
                 Reason.BAD_GEOMETRY, "The dynamic series' slices do not form an even, straight stack."
             )
+        sizes_mm = np.array([usual, *matrix.spacing_mm])
+        if sizes_mm.min() < 0.1 or sizes_mm.max() > 10 or (sizes_mm[1:] * matrix.shape).min() < 40:
+            raise Refusal(Reason.BAD_GEOMETRY, "The dynamic series' voxel size is not that of a breast exam.")
         affine = np.eye(4)
         affine[:3] = np.column_stack([step, matrix.directions[1:].T * matrix.spacing_mm, positions[0]])
         return Grid((len(positions), *matrix.shape), affine)
 
 
 def gather(images: Iterable[Image]) -> list[Stack]:
-    alike: dict[tuple[object, ...], list[Image]] = defaultdict(list)
+    series: dict[str, list[list[Image]]] = defaultdict(list)
     for image in images:
-        alike[image.series_uid, image.matrix, image.weighting].append(image)
+        runs = series[image.series_uid]
+        if run := next((run for run in runs if _same_sequence(run[0], image)), None):
+            run.append(image)
+        else:
+            runs.append([image])
     stacks: list[Stack] = []
-    for found in sorted(alike.values(), key=len, reverse=True):
-        new = _stacked(found)
+    for run in sorted((run for runs in series.values() for run in runs), key=len, reverse=True):
+        new = _stacked(run)
         for index, stack in enumerate(stacks):
-            if _belong_together(stack, new):
-                stacks[index] = _stacked(stack.images + found)
+            if _same_sequence(stack.first, new.first) and _same_places(stack, new):
+                stacks[index] = _stacked(stack.images + run)
                 break
         else:
             stacks.append(new)
@@ -94,12 +102,15 @@ def _stacked(images: list[Image]) -> Stack:
     return Stack(tuple(tuple(images[index] for index in sorted(run)) for run in runs))
 
 
-def _belong_together(stack: Stack, new: Stack) -> bool:
-    ours, theirs = stack.first, new.first
-    if not (ours.matrix.matches(theirs.matrix) and ours.weighting.matches(theirs.weighting)):
-        return False
-    distances = np.linalg.norm(stack.positions_mm[:, None] - new.positions_mm, axis=2).min(axis=0)
-    return ours.series_uid == theirs.series_uid or np.mean(distances < _SAME_PLACE_MM) > 0.5
+def _same_sequence(one: Image, other: Image) -> bool:
+    return one.matrix.matches(other.matrix) and one.weighting.matches(other.weighting)
+
+
+def _same_places(stack: Stack, new: Stack) -> bool:
+    normal = stack.first.matrix.directions[0]
+    nearest = np.searchsorted(stack.positions_mm @ normal, new.positions_mm @ normal - _SAME_PLACE_MM)
+    apart = stack.positions_mm.take(nearest, axis=0, mode="clip") - new.positions_mm
+    return bool(np.mean(np.linalg.norm(apart, axis=1) < _SAME_PLACE_MM) > 0.5)
 
 
 def _originals(stack: Stack) -> Stack:

@@ -1,6 +1,6 @@
 """Every sentence that a radiologist reads. The report and the summary image both take theirs from here."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -35,9 +35,10 @@ class Statement:
     title: str
     value: str
     details: tuple[str, ...]
+    method: str
 
     def __str__(self) -> str:
-        return " ".join([_sentence(f"{self.title}: {self.value}"), *self.details])
+        return " ".join([_sentence(f"{self.title}: {self.value}"), *self.details, self.method]).rstrip()
 
 
 def impression(findings: Findings) -> list[str]:
@@ -56,11 +57,12 @@ def impression(findings: Findings) -> list[str]:
         for breast in breasts(mri):
             lines.append(region_count(breast))
             lines += [region(name, found, mri) for name, found in named_regions(breast).items()]
+        lines.append(region_methods(mri))
     if scores := findings.mri_scores:
         lines += [one_year(side, scores.breasts[side]) for side in READING_ORDER if side in scores.breasts]
         lines += [follow_up(scores.follow_up)] if scores.follow_up else []
         lines.append(standing(scores.model))
-    return [str(line) for line in lines]
+    return [str(line) for line in lines if line]
 
 
 def density(mammogram: Mammogram, risk: Risk | None) -> Statement:
@@ -72,6 +74,7 @@ def density(mammogram: Mammogram, risk: Risk | None) -> Statement:
         + (f"; category {others} is also plausible" if others else ""),
         _by_side(mammogram.breast_density_pct, "{:.0f}%"),
         f"The radiologist read category {risk.category}" if risk and risk.category_from_radiologist else None,
+        method=mammogram.method,
     )
 
 
@@ -82,6 +85,7 @@ def relative_risk(risk: Risk, figure: Figure) -> Statement:
         f"{times(figure.value)} times the average",
         f"From the radiologist's category, {risk.category}" if risk.category_from_radiologist else None,
         _range(figure, times, "times"),
+        method=figure.method,
     )
 
 
@@ -97,7 +101,10 @@ def absolute_risks(risk: Risk) -> dict[Code, Figure]:
 def absolute_risk(concept: Code, figure: Figure) -> Statement:
     average = "" if figure.average is None else f" (average {_in_thousand(figure.average)})"
     return _statement(
-        concept.meaning, _in_thousand(figure.value) + average, _range(figure, _count, "in 1,000")
+        concept.meaning,
+        _in_thousand(figure.value) + average,
+        _range(figure, _count, "in 1,000"),
+        method=figure.method,
     )
 
 
@@ -122,7 +129,8 @@ def region_count(breast: Breast) -> Statement:
     return _statement(
         f"{breast.side.title()} breast",
         f"{_plural(count, 'region')} of concern" if count else "no region found",
-        None if background is None else f"Background enhancement in {background:.0f}% of the gland",
+        None if background is None else f"Background: {background:.0f}% of the gland enhances by 20% or more",
+        None if count else "Finding none does not exclude cancer",
     )
 
 
@@ -140,15 +148,23 @@ def region(name: str, found: Region, mri: Mri) -> Statement:
     )
 
 
+def region_methods(mri: Mri) -> str:
+    names: dict[str, list[str]] = defaultdict(list)
+    for breast in breasts(mri):
+        for name, found in named_regions(breast).items():
+            names[found.method].append(name)
+    return " ".join(f"Method for {', '.join(found)}: {method}." for method, found in names.items())
+
+
 def one_year(side: Side, scores: BreastScores) -> Statement:
     scored = scores.one_year_score is not None
     group = f", {scores.group} group" if scores.group else ""
     return _statement(
         f"{codes.ONE_YEAR_SCORE.meaning}, {side} breast",
-        f"{scores.one_year_score:.2f}{group}" if scored else "none",
+        f"{scores.one_year_score:.3f}{group}" if scored else "none",
         scores.follow_up.advice if scores.follow_up else None,
         scores.note,
-        None if scores.diagnostic_score is None else f"Diagnostic score {scores.diagnostic_score:.2f}",
+        None if scores.diagnostic_score is None else f"Diagnostic score {scores.diagnostic_score:.3f}",
         _calibrated(scores.one_year_risk, 1) if scored or scores.diagnostic_score is not None else None,
     )
 
@@ -214,8 +230,9 @@ def dense_tissue_name(view: View) -> str:
     return f"Dense tissue {view.name}"
 
 
-def _statement(title: str, value: str, *details: str | None) -> Statement:
-    return Statement(title, value, tuple(_sentence(detail) for detail in details if detail))
+def _statement(title: str, value: str, *details: str | None, method: str = "") -> Statement:
+    said = tuple(_sentence(detail) for detail in details if detail)
+    return Statement(title, value, said, method and _sentence(f"Method: {method}"))
 
 
 def _in_thousand(risk: float) -> str:

@@ -26,10 +26,12 @@ def retry(
     """Assess studies again, and try every waiting delivery now."""
     from node.ledger import Ledger, State, outbox, progress
     from node.settings import load_settings
+    from node.spool import Spool
 
     if send_again and not studies:
         raise InputError("Name the studies to send again.")
-    with Ledger(load_settings(config, data=data).data) as ledger:
+    spool = Spool(folder := load_settings(config, data=data).data)
+    with Ledger(folder) as ledger:
         if forget:
             if forget not in (names := [backlog.destination for backlog in ledger.backlogs()]):
                 raise InputError(
@@ -44,7 +46,10 @@ def retry(
             elif not study.in_spool:
                 answer = "has had its images deleted: send it to the node again"
             elif send_again:
-                answer = "will be sent again" if outbox.send_again(ledger, study) else "has had nothing sent"
+                result = ledger.result(study.id)
+                is_kept = result and all((spool.root / file["path"]).exists() for file in result.files)
+                is_queued = is_kept and outbox.send_again(ledger, study)
+                answer = "will be sent again" if is_queued else "has nothing that can be sent again"
             else:
                 progress.reopen(ledger, study, "by request", inputs="")
                 answer = "will be assessed again"

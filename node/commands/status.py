@@ -30,6 +30,7 @@ def status(
 ) -> None:
     """Show what the node holds and what it is waiting for."""
     from node.ledger import Ledger, State
+    from node.lock import is_running
     from node.settings import load_settings
     from node.spool import Spool
 
@@ -39,6 +40,7 @@ def status(
     with Ledger(settings.data) as ledger:
         studies = find_studies(ledger, study) if study else ledger.newest(state, limit=limit)
         report = {
+            "running": is_running(settings.data),
             "counts": ledger.counts(),
             "workers": [asdict(worker) for worker in Spool(settings.data).workers()],
             "destinations": [asdict(backlog) for backlog in ledger.backlogs()],
@@ -64,6 +66,7 @@ def _print(report: dict, overview: bool) -> None:
     if overview:
         counts = [f"{count} {state}" for state, count in report["counts"].items() if count]
         workers = [f"{'+'.join(w['queues'])} {'busy' if w['busy'] else 'idle'}" for w in report["workers"]]
+        print(f"Node: {'running' if report['running'] else 'not running'}")
         print(f"Studies: {', '.join(counts) or 'none yet'}\nWorkers: {', '.join(workers) or 'none running'}")
         _table(
             ("Destination", "Waiting", "Last delivery", "Last error"),

@@ -40,8 +40,11 @@ def move(ledger: Ledger, study: StudyRecord, event: str = "", detail: str = "", 
 
 
 def close(ledger: Ledger, study: StudyRecord, state: State, reason: str) -> None:
-    """End a study for which there is nothing to send."""
-    move(ledger, study, state, reason, state=state, reason=reason, job=None, finished_at=time.time())
+    """End a study for which there is nothing to send. Earlier results that have not left no longer stand."""
+    changes = {"state": state, "reason": reason, "job": None, "finished_at": time.time()}
+    with ledger.transaction():
+        if _move(ledger, study, state, reason, changes):
+            ledger.execute("DELETE FROM deliveries WHERE study = ? AND due_at IS NOT NULL", study.id)
 
 
 def accept(

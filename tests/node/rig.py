@@ -17,7 +17,7 @@ from node.ledger import outbox
 from node.listener.server import listening
 from node.settings import Settings
 from node.tasks import Runner
-from tests.node.senders import copy_of, send
+from tests.node.senders import copy_of, give
 from tests.system.programs import free_port, wait_for
 from training.phantoms import mammography, mri
 
@@ -35,7 +35,10 @@ def mammogram(name=0, seed=1):
 
 
 def mri_exam(**options):
-    return mri.exam(1, grid=mri.field_of_view(spacing_mm=(8, 3, 3)), times_s=(0, 90, 270), **options)
+    images = mri.exam(1, grid=mri.field_of_view(spacing_mm=(8, 3, 3)), times_s=(0, 90, 270), **options)
+    for image in images:
+        image.PatientBirthDate = "19680229"
+    return images
 
 
 def chest_ct(name="ct"):
@@ -113,7 +116,7 @@ class Rig:
         self._stack.close()
 
     def receive(self, datasets, calling="SENDER"):
-        assert send(self.port, datasets, calling) == [0] * len(datasets)
+        give(self, datasets, calling)
         self.wait_for_transfers(0)
 
     def wait_for_transfers(self, count):

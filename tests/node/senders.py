@@ -23,10 +23,10 @@ _config.LOG_HANDLER_LEVEL = "none"
 
 def copy_of(views, *name):
     """The same images as another woman's study."""
-    study = copy.deepcopy(views)
+    study = list(map(copy.deepcopy, views))
     for number, view in enumerate(study):
         view.StudyInstanceUID = generate_uid(entropy_srcs=[repr(name)])
-        view.SeriesInstanceUID = generate_uid(entropy_srcs=[repr((name, "series", number))])
+        view.SeriesInstanceUID = generate_uid(entropy_srcs=[repr((name, view.SeriesInstanceUID))])
         view.SOPInstanceUID = generate_uid(entropy_srcs=[repr((name, number))])
         view.PatientID = f"ID-{view.StudyInstanceUID[-10:]}"
         view.AccessionNumber = f"A{view.StudyInstanceUID[-20:-10]}"
@@ -66,6 +66,10 @@ def send(port, datasets, calling="SENDER"):
         for dataset in datasets:
             statuses.append(wire.store(encode(dataset, wire.syntax)))
     return statuses + [None] * (len(datasets) - len(statuses))
+
+
+def give(node, datasets, calling="SENDER"):
+    assert send(node.port, datasets, calling) == [0] * len(datasets)
 
 
 class Wire:

@@ -143,3 +143,11 @@ def test_a_changed_clinical_row_reopens_her_study_alone(start, pacs, tmp_path):
     edit(f"patient_id,relatives_with_cancer\n{hers[0].PatientID},2\nANOTHER,1\n")
     assert [report.PatientID for report in pacs.received[2:]] == [hers[0].PatientID]
     assert predecessors_of(pacs.received[2]) == {pacs.received[0].SOPInstanceUID}
+
+
+def test_an_image_past_the_pixel_limit_is_not_assessed_from_its_header(node):
+    views = mammogram()
+    for view in views:
+        view.Rows = view.Columns = 60_000
+    again(node, views)
+    assert node.ledger.result(node.study.id).typed().reason_code == "too_large"

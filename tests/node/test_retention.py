@@ -1,5 +1,6 @@
 import os
 
+from engine.pipeline import Assessor
 from node import retention
 from node.ledger import State
 from tests.node.rig import mammogram
@@ -63,3 +64,17 @@ def test_the_sweep_takes_only_old_folders_that_the_ledger_does_not_know(node):
         os.utime(folder, (0, 0))
     retention.sweep(node.ledger, node.spool)
     assert set(node.spool.studies.iterdir()) == {known, new}
+
+
+def test_a_worker_that_is_busy_during_an_erasure_leaves_nothing_behind(node, monkeypatch):
+    views, examine = mammogram(), Assessor._examine
+
+    def erase_meanwhile(*arguments):
+        findings = examine(*arguments)
+        retention.erase(node.ledger, node.spool, views[0].PatientID)
+        return findings
+
+    monkeypatch.setattr(Assessor, "_examine", erase_meanwhile)
+    node.receive(views)
+    node.run()
+    assert not list(node.spool.studies.iterdir())

@@ -6,23 +6,14 @@ import signal
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from tests.node.senders import copy_of, evidence_of, predecessors_of, send
-from tests.system.programs import BUSY, Network, Orthanc, Redis, Serve, wait_for
+from tests.system.programs import BUSY, ONE_WORKER, Network, Orthanc, Redis, Serve, wait_for
 from training.phantoms.mammography import mammogram
 
 VICTIMS = ("node", "listener", "worker", "pool", "redis", "pacs")
-_COMMANDS = {"listener": b"node.listener", "worker": b"node.worker", "pool": b"spawn_main"}
-_CONFIG = """
-[assessment.reports]
-kinds = ["report"]
-[workers]
-mri = []
-silence_s = 6
-"""
+_CONFIG = f"{ONE_WORKER}silence_s = 6"
 _QUIET_S = 4
 _LATE_SHARE = 0.1
 _LEAD = 40  # how far sending may run ahead, so that kills meet studies at every stage
@@ -109,15 +100,7 @@ def _kill(victim, programs, rng):
         time.sleep(rng.uniform(0, 1.5))
         program.start()
     else:  # the node starts these again by itself
-        os.kill(wait_for(lambda: process_of(programs["node"], victim), f"a {victim}"), signal.SIGKILL)
-
-
-def process_of(node, part):
-    for pid in node.descendants():
-        with suppress(OSError):
-            if _COMMANDS[part] in Path(f"/proc/{pid}/cmdline").read_bytes():
-                return pid
-    return None
+        os.kill(wait_for(lambda: programs["node"].process_of(victim), f"a {victim}"), signal.SIGKILL)
 
 
 def _audit(stored, studies, late, tally):

@@ -8,6 +8,7 @@ import ctypes
 import io
 import json
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -26,6 +27,8 @@ from node.ledger import Ledger, State
 PATIENCE_S = 400
 DICOMWEB_PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 BUSY = (State.RECEIVING, State.QUEUED, State.ASSESSING, State.DELIVERING)
+ONE_WORKER = '[assessment.reports]\nkinds = ["report"]\n[workers]\nmri = []\n'  # settings for a cheap node
+NO_WORKER = f"{ONE_WORKER}mammography = []\n"
 _CLONE_NEWNET = 0x40000000
 _ports_given = set()
 
@@ -65,6 +68,15 @@ def dcmtk(name):
 def storescu(port, *paths, options=("-R",), check=True):
     command = [dcmtk("storescu"), *options, "+sd", "+r", "127.0.0.1", str(port), *paths]
     return subprocess.run(command, env=os.environ | {"TCP_NODELAY": "1"}, check=check, capture_output=True)
+
+
+def memory_mb(pid, field="VmRSS"):
+    """VmHWM is the most that it has ever held."""
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
+def cap_memory(pid, more_mb):
+    resource.prlimit(pid, resource.RLIMIT_DATA, (int((memory_mb(pid, "VmData") + more_mb) * 1e6),) * 2)
 
 
 class Network:
@@ -237,6 +249,15 @@ class Serve(Program):
         command = breastrisk("serve", "--config", self.config, "--quiet-seconds", quiet_s, *flags)
         super().__init__(folder, command, port, {} if console else {"BREASTRISK_CONSOLE__ENABLED": "false"})
         self.config.write_text(f'port = {port}\ndata = "data"\n{config}')
+
+    def process_of(self, part):
+        """The process ID of its "listener", a "worker", or a worker's "pool"; None until there is one."""
+        mark = {"listener": b"node.listener", "worker": b"node.worker", "pool": b"spawn_main"}[part]
+        for pid in self.descendants():
+            with suppress(OSError):
+                if mark in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    return pid
+        return None
 
     def studies(self):
         """Newest first."""

@@ -111,10 +111,10 @@ def _mean_and_variance(
         if present < 2:
             raise ValueError("An AUC's interval needs at least two cases and two controls.")
         deviation = np.bincount(woman[rows], shares[rows] * (placements[rows] - mean), count)
-        variance += present / (present - 1) * (deviation @ deviation)
+        variance += float(present / (present - 1) * (deviation @ deviation))
         deviations.append(deviation)
-    variance += 2 * count / (count - 1) * (deviations[0] @ deviations[1])
-    return float(mean), max(float(variance), 0.0)
+    variance += float(2 * count / (count - 1) * (deviations[0] @ deviations[1]))
+    return float(mean), max(variance, 0.0)
 
 
 def _difference(value: float, variance: float, degrees_of_freedom: float | None = None) -> Difference:

@@ -71,7 +71,8 @@ def fit(sample: Sample, horizon_years: float) -> tuple[Calibration, np.ndarray]:
     held_out, folds = np.zeros(len(sample)), sample.woman % FOLDS
     for fold in range(FOLDS):
         held_out[folds == fold] = np.interp(sample.score[folds == fold], scores, risks_from(folds != fold))
-    return Calibration(horizon_years=horizon_years, scores=scores, risks=risks_from(True)), held_out
+    fitted = Calibration(horizon_years=horizon_years, scores=tuple(scores), risks=tuple(risks_from(True)))
+    return fitted, held_out
 
 
 def agreement(risks: Sample, horizon_years: float) -> Agreement:

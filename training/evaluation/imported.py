@@ -1,5 +1,6 @@
 """Any tool's table of scores. It needs a score and an outcome; each further column adds to the report."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,18 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from engine import cells
-from engine.clinical import CATEGORY, SIDE
+from engine.clinical import CATEGORY
 from engine.errors import InputError
 from engine.tables import Column, Problem, read_table
 from training.cohort import COLUMNS, DAYS_PER_YEAR, Outcome, first_reason
 from training.evaluation.request import Request, standard_name
-from training.evaluation.scored import (
-    ANY_CANCER,
-    Origin,
-    Scored,
-    count_reasons,
-    standard_rows,
-)
+from training.evaluation.scored import ANY_CANCER, Origin, Scored, count_reasons, standard_rows
 
 INTERVAL_YEARS = 2
 _PER_YEAR = {"follow_up_years": 1, "follow_up_months": 12, "follow_up_days": DAYS_PER_YEAR}
@@ -37,9 +32,16 @@ def _density_parser(distinct: Sequence[str]) -> cells.Parser:
     return (CATEGORY if known <= set("abcd1234") else cells.number(0, 100)).parser_for(distinct)
 
 
+def _days_parser(distinct: Sequence[str]) -> cells.Parser:
+    pointed = [cell for cell in distinct if "." in cell]
+    if pointed and all(re.fullmatch(r"[1-9]\d?\.\d{3}", cell) for cell in pointed):
+        raise cells.Ambiguous(pointed[0], "its point may mark decimals or thousands. Write whole days")
+    return cells.number(0, 20_000).parser_for(distinct)
+
+
 OPTIONAL = {
     "woman": Column(cells.IDENTIFIER, aliases=("patient_id", "patient", "woman_id", "mrn")),
-    "side": Column(SIDE, aliases=("laterality", "breast")),
+    "side": Column(COLUMNS["diagnosis_side"].type, aliases=("laterality", "breast")),
     "cancer_group": Column(replace(_OUTCOME, unknown=_OUTCOME.unknown | {"none"})),
     "age": COLUMNS["age"],
     "density": Column(cells.CellType("object", _density_parser), aliases=("percent_density", "pmd")),
@@ -47,7 +49,10 @@ OPTIONAL = {
     "device": Column(cells.TEXT, aliases=("protocol", "scanner")),
     "weight": COLUMNS["weight"],
     "located": Column(cells.YES_NO),
-} | {name: Column(cells.number(0, 50 * per_year)) for name, per_year in _PER_YEAR.items()}
+    "follow_up_years": Column(cells.number(0, 50)),
+    "follow_up_months": Column(cells.number(0, 600)),
+    "follow_up_days": Column(cells.CellType("float64", _days_parser)),
+}
 
 
 def read_scores(table: Path, outcome: str, request: Request) -> Scored:
@@ -74,15 +79,14 @@ def read_scores(table: Path, outcome: str, request: Request) -> Scored:
         }
     )
     used, weighted = reasons.isna(), "weight" in read.present
-    cancers = (rows["outcome"][used] != Outcome.HEALTHY).sum()
     scored = Scored(
         origin=Origin.TABLE,
         rows=standard_rows(rows[used]),
         scores=values[used],
         risks=request.stated_risks(values[used]),
-        per_breast="side" in read.present,
+        per_breast=bool(read.rows["side"].isin(["left", "right"]).all()),
         weighted=weighted,
-        unrepresentative=request.unrepresentative(weighted=weighted, bad_rows=bad_rows, cancers=cancers),
+        unrepresentative=request.unrepresentative(rows["outcome"][used], bad_rows, weighted=weighted),
         horizon_years=request.horizon_years,
         left_out=count_reasons(reasons, bad_rows),
     )

@@ -3,10 +3,10 @@
 from typing import Any
 
 import pandas as pd
-from engine.mri.priors import overlaps_later_tumour
 
 from engine.errors import Refusal
 from engine.mri.measure import measure_mri
+from engine.mri.priors import overlaps_later_tumour
 from engine.pipeline import Assessor
 from training.mri.outlines import read_outline
 from training.progress import track

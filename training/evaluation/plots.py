@@ -20,8 +20,8 @@ DASHES = ((1, 0), (5, 2), (1.5, 1.5), (6, 1.5, 1.5, 1.5))
 _GREY = "#8b97a1"
 
 
-def roc_plot(scores: Sequence[ScoreFigures], band: Roc | None = None) -> str:
-    axes = _axes("1 − specificity", "Sensitivity", height=3.5)
+def roc_plot(scores: Sequence[ScoreFigures], band: Roc | None = None, height: float = 3.5) -> str:
+    axes = _axes("1 − specificity", "Sensitivity", height)
     axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.7)
     if band:
         low, high = band.sensitivities_low, band.sensitivities_high
@@ -41,10 +41,10 @@ def effort_plot(tradeoff: Tradeoff, effort: str, precision: str) -> str:
     axes.plot(tradeoff.efforts, tradeoff.precisions, color=COLOURS[0], linewidth=1.8)
     for number, point in enumerate(tradeoff.points, 1):
         if point.effort and point.precision:
-            place = point.effort.value, point.precision.value
-            axes.plot(*place, "o", color=COLOURS[1], markersize=11, markeredgecolor="white", clip_on=False)
+            place, layer = (point.effort.value, point.precision.value), 100 - number
+            axes.plot(*place, "o", color=COLOURS[1], markersize=11, mec="white", clip_on=False, zorder=layer)
             axes.text(
-                *place, str(number), color="white", size=7, weight="bold", ha="center", va="center_baseline"
+                *place, f"{number}", color="white", size=7, ha="center", va="center_baseline", zorder=layer
             )
     axes.set_xlim(0, 1)
     axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= 1 + 1e-9])

@@ -9,6 +9,7 @@ import pandas as pd
 from engine import cells
 from engine.errors import InputError
 from engine.tables import Column, Problem
+from training.cohort import Outcome
 from training.evaluation.calibration import LONGEST_HORIZON_YEARS
 from training.evaluation.scored import StatedRisk
 
@@ -65,12 +66,12 @@ class Request:
             raise InputError("\n".join([f"{table} has bad rows:", *lines, advice]))
         return len({problem.line for problem in problems})
 
-    def unrepresentative(self, *, weighted: bool, bad_rows: int, cancers: int) -> str | None:
+    def unrepresentative(self, outcomes: pd.Series, bad_rows: int, *, weighted: bool) -> str | None:
         """Why the table's share of cancers may not be the clinic's."""
         if not (self.consecutive or weighted):
             return "The table was not stated to be a consecutive cohort, and it has no sampling weights."
         # Most faults are in the details of a diagnosis, so every bad row may be a cancer.
-        if bad_rows > _BAD_ROWS_PER_CANCER * cancers:
+        if bad_rows > _BAD_ROWS_PER_CANCER * (outcomes != Outcome.HEALTHY).sum():
             return "So many bad rows were skipped that they may have changed the share of cancers."
         return None
 

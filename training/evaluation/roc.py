@@ -32,7 +32,8 @@ def sensitivities(sample: Sample) -> list[float]:
 def bootstrap_roc(sample: Sample, resamples: int | None = None, seed: int = 0) -> Roc:
     resamples = resamples or int(np.clip(_DRAWS // sample.women, FEWEST_RESAMPLES, MOST_RESAMPLES))
     tally = _tally(sample)
-    areas, curves = [], []
+    areas: list[np.ndarray] = []
+    curves: list[np.ndarray] = []
     for draws in _draws(tally.shape[0], resamples, np.random.default_rng(seed)):
         false_positives, true_positives = _rates(draws @ tally)
         areas.append(np.trapezoid(true_positives, false_positives))

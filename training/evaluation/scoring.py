@@ -1,6 +1,7 @@
 """A cohort table joined with the scores that bundles give its exams, and with the published risk models."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -28,7 +29,9 @@ _TITLES = {
     Kind.TEXTURE: {ScoreName.TEXTURE: "Texture score", ScoreName.COMBINED: "Texture with risk factors"},
     Kind.MRI: {ScoreName.ONE_YEAR: "One-year score", ScoreName.IMAGES_ONLY: "Demographics held constant"},
 }
-_PUBLISHED = ["Age and density (BCSC relative risk)", "BCSC 5-year risk", "Gail 5-year risk"]
+_FIVE_YEAR = ["BCSC 5-year risk", "Gail 5-year risk"]
+_PUBLISHED = ["BCSC relative risk", *_FIVE_YEAR]
+_PARTS = ["reading", "phantom", "source", "unscored", "density", "category"]
 
 
 def score_cohort(
@@ -39,17 +42,12 @@ def score_cohort(
     population: Population | None = None,
 ) -> Scored:
     kind = _kind_of(bundles)
+    if kind is Kind.MRI:
+        request = replace(request, horizon_years=MRI_HORIZON_YEARS)
     registry = read_registry(table, kind, request.columns(STANDARD_COLUMNS[kind]))
     bad_rows = request.count_bad_rows(table, registry.problems)
     others = request.values(table, registry.rows, registry.present, STANDARD_COLUMNS[kind])
-    rows = registry.rows.join(match_studies(registry.rows, source.studies))
-    unread = rows["unmatched"].mask(seen_in_training(bundles, rows, rows["study"]), SEEN)
-    if isinstance(source, Shadow):
-        unread = unread.replace({"no study in the folder": "the node has no score for it"})
-    wanted = unread.isna() & (rows["exclusion"].isna() | rows["diagnosis"].notna())
-    rows = rows.join(_read(rows[wanted], source, bundles[0]))
-
-    columns = _columns(bundles)
+    rows, columns = _with_readings(registry.rows, bundles, source), _columns(bundles)
     scores = pd.DataFrame(
         {
             title: _values(rows, bundle, name)
@@ -57,30 +55,27 @@ def score_cohort(
             for name, title in own.items()
         }
     ).join(others)
-    unscored = rows["unscored"].where(scores.iloc[:, 0].isna())
-    reasons = rows["exclusion"].fillna(unread).fillna(unscored)
+    reasons = rows["exclusion"].fillna(rows["unscored"].where(scores.iloc[:, 0].isna()))
     used, weighted = reasons.isna(), "weight" in registry.present
-    published = _published(rows[used], population) if kind is Kind.TEXTURE else pd.DataFrame()
-    risks = {name: StatedRisk(risks, 5) for name, risks in published.items() if "5-year" in str(name)}
     if kind is Kind.MRI and isinstance(source, Images):
         from training.evaluation.localisation import locate
 
         rows["located"] = locate(rows, used, source.assessor)
-    cancers = (rows["outcome"][used] != Outcome.HEALTHY).sum()
-    unrepresentative = request.unrepresentative(weighted=weighted, bad_rows=bad_rows, cancers=cancers)
+    published = _published(rows[used], population) if kind is Kind.TEXTURE else {}
+    risks = dict(_risks_in_use(bundles[0], columns[0], scores[used], rows["source"][used]))
+    risks |= {name: StatedRisk(published[name], 5) for name in _FIVE_YEAR if name in published}
+    unrepresentative = request.unrepresentative(rows["outcome"][used], bad_rows, weighted=weighted)
     return Scored(
         origin=source.origin,
         rows=standard_rows(rows[used]),
         scores=scores[used],
         bundle_columns=columns,
-        baselines={str(name): values for name, values in published.items()},
-        risks=dict(_risks_in_use(bundles[0], columns[0], scores[used], rows["source"][used]))
-        | risks
-        | request.stated_risks(others[used]),
+        baselines=published,
+        risks=risks | request.stated_risks(others[used]),
         per_breast=kind is Kind.MRI,
         weighted=weighted,
         unrepresentative=unrepresentative or _lost_unevenly(rows, used),
-        horizon_years=MRI_HORIZON_YEARS if kind is Kind.MRI else request.horizon_years,
+        horizon_years=request.horizon_years,
         left_out=count_reasons(reasons, bad_rows),
         phantom=bool(rows["phantom"].eq(True).any()),
         triage=_triage(rows, bundles[0]),
@@ -103,32 +98,36 @@ def _columns(bundles: Sequence[Bundle]) -> list[dict[ScoreName, str]]:
     ]
 
 
-def _read(rows: pd.DataFrame, source: Images | Shadow, bundle: Bundle) -> pd.DataFrame:
-    exams = rows.drop_duplicates("study")
-    pairs = track(zip(exams["study"], exams["clinical"], strict=True), "Scoring", len(exams))
-    readings = {study: source.read(study, clinical) for study, clinical in pairs}
-    return pd.DataFrame(
-        [_described(readings[study], bundle) for study in rows["study"]],
-        rows.index,
-        ["reading", "phantom", "source", "unscored", "density", "category"],
-        dtype=object,
+def _with_readings(rows: pd.DataFrame, bundles: Sequence[Bundle], source: Images | Shadow) -> pd.DataFrame:
+    """Adds each row's `study`, its `reading` with the parts of it, and why it would be `unscored`."""
+    rows = rows.join(match_studies(rows, source.studies))
+    absent = {"no study in the folder": "the node has no score for it"} if isinstance(source, Shadow) else {}
+    shared = rows["study"].notna() & rows.assign(key=rows["study"].map(id)).duplicated(
+        ["key", "side"], keep=False
     )
+    unread = rows["unmatched"].replace(absent).mask(shared, "another row names the same study")
+    unread = unread.mask(seen_in_training(bundles, rows, rows["study"]), SEEN)
+
+    wanted = rows[unread.isna() & (rows["exclusion"].isna() | rows["diagnosis"].notna())]
+    exams = dict(zip(wanted["study"], wanted["clinical"], strict=True))
+    parts = {
+        study: _parts(source.read(study, clinical), bundles[0])
+        for study, clinical in track(exams.items(), "Scoring")
+    }
+    rows = rows.join(pd.DataFrame([parts[study] for study in wanted["study"]], wanted.index, _PARTS, object))
+    return rows.assign(unscored=unread.fillna(rows["unscored"]))
 
 
-def _described(reading: Reading, bundle: Bundle) -> tuple:
+def _parts(reading: Reading, bundle: Bundle) -> tuple:
     sources = sorted({source for score in reading.scores for source in score.sources})
     own = {score.basis for score in reading.scores if score.bundle_version == bundle.version}
     stale = own and bundle.card.basis(sources) not in own
-    why = "scored before the device's statistics changed" if stale else reading.unscored
-    source = SEVERAL.join(sources) or None
-    return (
-        reading,
-        reading.phantom,
-        source,
-        why or "the model gave no score",
-        reading.percent_density,
-        reading.category,
+    why = (
+        "scored before the device's statistics changed"
+        if stale
+        else reading.unscored or "the model gave no score"
     )
+    return reading, reading.phantom, SEVERAL.join(sources), why, reading.percent_density, reading.category
 
 
 def _values(rows: pd.DataFrame, bundle: Bundle, name: ScoreName) -> pd.Series:
@@ -143,7 +142,7 @@ def _values(rows: pd.DataFrame, bundle: Bundle, name: ScoreName) -> pd.Series:
     return pd.Series(list(map(value, read["reading"], read["side"])), read.index, float).reindex(rows.index)
 
 
-def _published(rows: pd.DataFrame, population: Population | None) -> pd.DataFrame:
+def _published(rows: pd.DataFrame, population: Population | None) -> dict[str, pd.Series]:
     """What the node would report of each woman with no model, where it would."""
 
     @cache
@@ -157,8 +156,9 @@ def _published(rows: pd.DataFrame, population: Population | None) -> pd.DataFram
             for figure in (risk.relative, risk.five_year, risk.gail_five_year)
         ]
 
-    found = list(map(figures, rows["age"].tolist(), rows["clinical"], rows["category"]))
-    return pd.DataFrame(found, rows.index, _PUBLISHED, dtype=float).dropna(axis="columns", how="all")
+    each = map(figures, rows["age"].tolist(), rows["clinical"], rows["category"])
+    found = pd.DataFrame(each, rows.index, _PUBLISHED, float)
+    return {name: found[name] for name in _PUBLISHED if found[name].notna().any()}
 
 
 def _risks_in_use(

@@ -54,6 +54,7 @@ class Attempt:
     verdict: str
     scales: str  # what became of local percentiles and the calibration
     recorded: bool
+    changes_reports: bool
     standing: Standing  # these two are the bundle's, afterwards
     validated_for: list[str]
 
@@ -101,6 +102,7 @@ def attempt(bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], *,
         verdict=evaluation.verdict,
         scales=about_scales,
         recorded=record,
+        changes_reports=record and bool(validated or lost),
         standing=current.card.earned_standing,
         validated_for=current.card.validated_for,
     )
@@ -171,7 +173,9 @@ def _scales(bundle: Bundle, scored: Scored, samples: Mapping[ScoreName, Sample])
     }
     percentiles = np.linspace(0, 1, 101)
     scales = Scales(
-        thresholds={name: Thresholds(quantiles=one.quantile(percentiles)) for name, one in ranking.items()}
+        thresholds={
+            name: Thresholds(quantiles=tuple(one.quantile(percentiles))) for name, one in ranking.items()
+        }
     )
     try:
         years = scored.horizon_years or calibration.usual_horizon_years(sample)

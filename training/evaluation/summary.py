@@ -7,6 +7,8 @@ from training.evaluation.figures import Figures
 from training.evaluation.scored import ANY_CANCER, Origin
 from training.evaluation.standing import FEWEST_CANCERS, FEWEST_ON_A_SOURCE, LEAST_AUC
 
+_TOO_FEW = 10
+
 
 def summarise(figures: Figures) -> str:
     return " ".join([*_finding(figures), *_limits(figures), *_standing(figures)])
@@ -33,11 +35,14 @@ def _finding(figures: Figures) -> Iterator[str]:
     if top.effort and top.cancers and top.effort.count:
         held = f"{top.effort.value:.0%} of {cohort.unit}s held {top.cancers.value:.0%} of the cancers"
         yield f"The highest-scoring {held}."
-    yield from _against_others(figures)
+    if cohort.women_with_cancer >= _TOO_FEW:
+        yield from _against_others(figures)
 
 
 def _reading(auc: Auc, cancers: int) -> str:
     low, high = auc.interval
+    if cancers < _TOO_FEW:
+        return "So few cancers support no conclusion, and the interval itself is unreliable."
     if high < 0.5:
         return "That is worse than chance: here, lower scores went with cancer."
     if low <= 0.5:
@@ -50,18 +55,17 @@ def _reading(auc: Auc, cancers: int) -> str:
 
 
 def _against_others(figures: Figures) -> Iterator[str]:
-    others: dict[str, list[str]] = {
-        "better than": [],
-        "worse than": [],
-        "not clearly better or worse than": [],
+    tests = {
+        f"“{comparison.second}”": comparison.outcomes[ANY_CANCER].paired
+        for comparison in figures.comparisons
+        if comparison.first == figures.scores[0].name
     }
-    for comparison in figures.comparisons:
-        if comparison.first == figures.scores[0].name:
-            test = comparison.outcomes[ANY_CANCER].paired
-            place = 2 if test.p >= 0.05 else int(test.value < 0)
-            list(others.values())[place].append(f"“{comparison.second}”")
-    if found := [f"{how} {_listed(names)}" for how, names in others.items() if names]:
-        yield f"It ranked them {'; '.join(found)}."
+    findings = {
+        "It did better than": [name for name, test in tests.items() if test.p < 0.05 and test.value > 0],
+        "It did worse than": [name for name, test in tests.items() if test.p < 0.05 and test.value < 0],
+        "It was not shown to differ from": [name for name, test in tests.items() if test.p >= 0.05],
+    }
+    yield from (f"{finding} {_listed(names)}." for finding, names in findings.items() if names)
 
 
 def _limits(figures: Figures) -> Iterator[str]:
@@ -96,6 +100,8 @@ def _standing(figures: Figures) -> Iterator[str]:
         yield f"Model {number}: {attempt.verdict}" if len(figures.standing) > 1 else attempt.verdict
     if not all(attempt.recorded for attempt in figures.standing):
         yield "This was not recorded in the bundle."
+    elif any(attempt.changes_reports for attempt in figures.standing):
+        yield "Restart any node that runs the bundle, for this to take effect."
 
 
 def _listed(names: list[str]) -> str:

@@ -10,14 +10,14 @@ from training.mri.selection import Source
 from training.mri.train import train
 from training.phantoms.mri_cohort import write_cohort
 
-WOMEN = 15
-SPACING_MM = (6.0, 2.5, 2.5)
+WOMEN = 12
+SPACING_MM = (6.0, 3.0, 3.0)
 RECIPE = Recipe(
     name="MRI demo, trained on phantoms",
-    grid=GridRecipe(slice_mm=4.0, pixel_mm=2.5),
+    grid=GridRecipe(slice_mm=5.0, pixel_mm=2.5),
     split=SplitRecipe(risk_share=1.0),
-    segmenter=SegmenterRecipe(width=4, epochs=8, batches_per_epoch=12, batch_size=4, learning_rate=0.02),
-    diagnostic=DiagnosticRecipe(width=8, epochs=15, batch_size=4, learning_rate=3e-3),
+    segmenter=SegmenterRecipe(width=4, epochs=7, batches_per_epoch=12, batch_size=4, learning_rate=0.02),
+    diagnostic=DiagnosticRecipe(width=8, epochs=30, batch_size=5, learning_rate=5e-3),
     risk=RiskRecipe(batch_size=8, learning_rate=1e-3),
 )
 

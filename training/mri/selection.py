@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 import pandas as pd
@@ -39,7 +40,7 @@ def select_breasts(source: Source, recipe: Recipe, work: Path) -> pd.DataFrame:
         _tell(reasons, work)
         raise InputError(f"{source.table} has bad rows. Mend them, or give --skip-bad-rows.")
     reasons += rows["exclusion"].dropna().items()
-    rows = rows[rows[["diagnosis", "risk", "outline"]].notna().any(axis=1)]
+    rows = split(rows, recipe)
     for line, path in rows["outline"].dropna().items():
         if not path.is_file():
             raise InputError(f"{source.table}, line {line}: the outline {path} does not exist.")
@@ -47,12 +48,13 @@ def select_breasts(source: Source, recipe: Recipe, work: Path) -> pd.DataFrame:
     rows = rows.join(match_studies(rows, index_studies(source.dicom, may_be_used)))
     reasons += rows["unmatched"].dropna().items()
     rows = rows[rows["study"].notna()]
-    uid = rows["study"].map(lambda study: study.uid)
-    # One study under two IDs or dates would put a woman on both sides of a split.
-    shared = (rows.groupby(uid)[["woman", "exam_date"]].transform("nunique") > 1).any(axis=1)
-    reasons += [(line, "another woman or date has the same study") for line in rows.index[shared]]
+    twice = _named_twice(rows)
+    reasons += [
+        (line, "its study or DICOM patient is on another woman's or date's row too")
+        for line in rows.index[twice]
+    ]
 
-    rows = split(rows[~shared], recipe)
+    rows = rows[~twice]
     rows["cached"] = cache_breasts(rows, recipe.grid, work / "exams", source.workers)
     usable = rows["cached"].map(lambda cached: isinstance(cached, CachedBreast)).astype(bool)
     reasons += rows.loc[~usable, "cached"].items()
@@ -63,6 +65,15 @@ def select_breasts(source: Source, recipe: Recipe, work: Path) -> pd.DataFrame:
 def learnt_kinds(breasts: pd.DataFrame) -> set[InputKind]:
     counts = Counter(cached.kind for cached in breasts["cached"])
     return {kind for kind, count in counts.items() if count >= min(KIND_SHARE * len(breasts), KIND_BREASTS)}
+
+
+def _named_twice(rows: pd.DataFrame) -> pd.Series:
+    """One woman under two IDs could be on both sides of a split."""
+    uid, patient = (rows["study"].map(attrgetter(name)) for name in ("uid", "patient_id"))
+    same_study = (rows.groupby(uid)[["woman", "exam_date"]].transform("nunique") > 1).any(axis=1)
+    same_patient = rows.groupby(patient)["woman"].transform("nunique") > 1
+    is_anonymised = same_patient.mean() > 0.5  # some archives give everyone one ID
+    return same_study | (same_patient & (not is_anonymised))
 
 
 def _tell(reasons: list[tuple[int, str]], work: Path) -> None:

@@ -18,6 +18,7 @@ from training.progress import track
 
 TABLE_FILE, IMAGES_FOLDER = "cohort.csv", "images"
 SPACING_MM = (4.0, 2.0, 2.0)
+TIMES_S = (0, 90, 270)
 _BIOPSY_AFTER, _FOLLOWED_FOR = timedelta(days=10), timedelta(days=3 * 365 + 30)
 _COLUMNS = (
     "patient_id accession_number exam_date side birads biopsy_result biopsy_date follow_up_end outline age "
@@ -39,7 +40,10 @@ class Story:
         return Visit(seed=self.seed, modality=Modality.MRI, age_years=self.age_years + year, day=day)
 
     def scan(self, year: int, grid: Grid) -> Scan:
-        return scan(self.seed, lesions=self.lesions, year=year, age_years=self.age_years + year, grid=grid)
+        age_years = self.age_years + year
+        return scan(
+            self.seed, lesions=self.lesions, year=year, age_years=age_years, grid=grid, times_s=TIMES_S
+        )
 
 
 def stories(women: int, seed: int) -> Iterator[Story]:

@@ -44,6 +44,43 @@ _ENHANCED = {
     "CoverageOfKSpace": "FULL",
     "NumberOfKSpaceTrajectories": 1,
 }
+_ENHANCED_GROUPS: dict[str, dict[str, Any]] = {
+    "MREchoSequence": {"EffectiveEchoTime": 2.0},
+    "MRAveragesSequence": {"NumberOfAverages": 1},
+    "PixelValueTransformationSequence": {"RescaleSlope": 1, "RescaleIntercept": 0, "RescaleType": "US"},
+    "MRFOVGeometrySequence": {
+        "InPlanePhaseEncodingDirection": "ROW",
+        "MRAcquisitionFrequencyEncodingSteps": 128,
+        "MRAcquisitionPhaseEncodingStepsInPlane": 128,
+        "MRAcquisitionPhaseEncodingStepsOutOfPlane": 32,
+        "PercentSampling": 100,
+        "PercentPhaseFieldOfView": 100,
+    },
+    "MRImagingModifierSequence": {
+        **dict.fromkeys(("MagnetizationTransfer", "Tagging"), "NONE"),
+        "BloodSignalNulling": "NO",
+        "TransmitterFrequency": 63.9,
+        "PixelBandwidth": 400,
+    },
+    "MRModifierSequence": {
+        **dict.fromkeys(
+            ("InversionRecovery", "T2Preparation", "ParallelAcquisition", "PartialFourier"), "NO"
+        ),
+        **dict.fromkeys(("FlowCompensation", "SpectrallySelectedExcitation", "SpatialPresaturation"), "NONE"),
+        "Spoiling": "RF",
+    },
+    "MRReceiveCoilSequence": {
+        "ReceiveCoilName": "Surface",
+        "ReceiveCoilManufacturerName": "",
+        "ReceiveCoilType": "SURFACE",
+        "QuadratureReceiveCoil": "NO",
+    },
+    "MRTransmitCoilSequence": {
+        "TransmitCoilName": "Body",
+        "TransmitCoilManufacturerName": "",
+        "TransmitCoilType": "BODY",
+    },
+}
 
 
 class Layout(StrEnum):
@@ -181,6 +218,17 @@ def _describe_enhanced(image: Dataset, grid: Grid, start: datetime, fat_saturate
     breast = codes.SCT.Breast
     region = _item(CodeValue=breast.value, CodingSchemeDesignator="SCT", CodeMeaning=breast.meaning)
     organization = image.SeriesInstanceUID
+    timing = _item(
+        RepetitionTime=5,
+        FlipAngle=12,
+        EchoTrainLength=1,
+        RFEchoTrainLength=0,
+        GradientEchoTrainLength=1,
+        OperatingModeSequence=[_item(OperatingModeType="RF", OperatingMode="IEC_NORMAL")],
+        SpecificAbsorptionRateSequence=[
+            _item(SpecificAbsorptionRateDefinition="IEC_WHOLE_BODY", SpecificAbsorptionRateValue=1.0)
+        ],
+    )
     image.update(look)
     image.ImageType = kind
     image.ContentDate, image.ContentTime = f"{start:%Y%m%d}", f"{start:%H%M%S}"
@@ -202,8 +250,8 @@ def _describe_enhanced(image: Dataset, grid: Grid, start: datetime, fat_saturate
             PlaneOrientationSequence=[_item(**_orientation(grid))],
             FrameAnatomySequence=[_item(FrameLaterality="B", AnatomicRegionSequence=[region])],
             MRImageFrameTypeSequence=[_item(FrameType=kind, **look)],
-            MRTimingAndRelatedParametersSequence=[_item(RepetitionTime=5, FlipAngle=12)],
-            MREchoSequence=[_item(EffectiveEchoTime=2.0)],
+            MRTimingAndRelatedParametersSequence=[timing],
+            **{keyword: [_item(**attributes)] for keyword, attributes in _ENHANCED_GROUPS.items()},
         )
     ]
 
@@ -211,6 +259,8 @@ def _describe_enhanced(image: Dataset, grid: Grid, start: datetime, fat_saturate
 def _frame(grid: Grid, index: int, phase: int, moment: datetime) -> Dataset:
     content = _item(
         FrameAcquisitionDateTime=f"{moment:%Y%m%d%H%M%S.%f}",
+        FrameReferenceDateTime=f"{moment:%Y%m%d%H%M%S.%f}",
+        FrameAcquisitionDuration=60_000.0,
         StackID="1",
         InStackPositionNumber=index + 1,
         TemporalPositionIndex=phase + 1,

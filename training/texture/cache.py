@@ -88,8 +88,9 @@ class ViewCache:
 
     def view(self, name: str, place: int) -> StoredView:
         with safe_open(self.folder / name, "pt") as file:
+            entry = Entry.model_validate_json(file.metadata()["entry"])
             # The copy makes the disk work now, in the thread that reads ahead.
-            return StoredView(file.get_tensor(str(place)).clone(), self.entry(name).views[place].device)
+            return StoredView(file.get_tensor(str(place)).clone(), entry.views[place].device)
 
     def _name_of(self, study: StoredStudy) -> str:
         files = [(path.resolve(), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in study.paths]

@@ -56,15 +56,13 @@ def paragraph(text: str, style: Style, width: int) -> Block:
     )
 
 
-def statement(
-    said: Statement, width: int, *, chart: Block = Block(), method: str = "", value: Style = VALUE
-) -> Block:
+def statement(said: Statement, width: int, *, chart: Block = Block(), value: Style = VALUE) -> Block:
     return column(
         paragraph(said.title, TITLE, width),
         paragraph(said.value, value, width),
         chart,
         *(paragraph(detail, BODY, width) for detail in said.details),
-        paragraph(method, NOTE, width),
+        paragraph(said.method, NOTE, width),
         gap=4,
     )
 

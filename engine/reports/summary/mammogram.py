@@ -1,6 +1,5 @@
 """A mammogram's part of the page: the four views beside density, risk and texture."""
 
-from collections.abc import Iterator
 
 from PIL import Image
 
@@ -21,7 +20,6 @@ from engine.reports.summary.layout import (
     row,
     statement,
 )
-from engine.risk.estimate import Risk
 from engine.terms import Side
 
 _CELL_WIDTH, _CELL_HEIGHT = 320, 400
@@ -31,38 +29,26 @@ _TEXT_WIDTH = WIDTH - 2 * _CELL_WIDTH - _GAP
 
 
 def body(findings: Findings, mammogram: Mammogram) -> Block:
+    """Each kind of figure has one chart. Further absolute risks stand under the views."""
+    risk, texture = findings.risk, findings.texture
     scale = charts.categories(mammogram.category, mammogram.plausible_categories)
-    figures = [
-        statement(
-            wording.density(mammogram, findings.risk),
-            _TEXT_WIDTH,
-            chart=scale,
-            method=f"Method: {mammogram.method}.",
+    beside = [statement(wording.density(mammogram, risk), _TEXT_WIDTH, chart=scale)]
+    under = [_hanging(mammogram)]
+    if risk and (figure := risk.relative):
+        beside.append(
+            statement(wording.relative_risk(risk, figure), _TEXT_WIDTH, chart=charts.against_average(figure))
         )
-    ]
-    if findings.risk:
-        figures += _risks(findings.risk)
-    if texture := findings.texture:
-        rank = Block() if texture.percentile is None else charts.percentile(texture.percentile)
-        method = wording.standing(texture.model)
-        figures.append(statement(wording.texture(texture), _TEXT_WIDTH, chart=rank, method=method))
-    return row(_hanging(mammogram), column(*figures, gap=26), gap=_GAP)
-
-
-def _risks(risk: Risk) -> Iterator[Block]:
-    if figure := risk.relative:
-        said = wording.relative_risk(risk, figure)
-        yield statement(
-            said, _TEXT_WIDTH, chart=charts.against_average(figure), method=f"Method: {figure.method}."
-        )
-    for place, (concept, figure) in enumerate(wording.absolute_risks(risk).items()):
+    for place, (concept, figure) in enumerate(wording.absolute_risks(risk).items() if risk else ()):
         said = wording.absolute_risk(concept, figure)
         if place == 0:
-            yield statement(
-                said, _TEXT_WIDTH, chart=charts.thousand_women(figure), method=f"Method: {figure.method}."
-            )
+            beside.append(statement(said, _TEXT_WIDTH, chart=charts.thousand_women(figure)))
         else:
-            yield statement(said, _TEXT_WIDTH, method=f"Method: {figure.method}.", value=SMALL_VALUE)
+            under.append(statement(said, 2 * _CELL_WIDTH, value=SMALL_VALUE))
+    if texture:
+        rank = Block() if texture.percentile is None else charts.percentile(texture.percentile)
+        standing = paragraph(wording.standing(texture.model), NOTE, _TEXT_WIDTH)
+        beside.append(column(statement(wording.texture(texture), _TEXT_WIDTH, chart=rank), standing, gap=4))
+    return row(column(*under, gap=22), column(*beside, gap=22), gap=_GAP)
 
 
 def _hanging(mammogram: Mammogram) -> Block:

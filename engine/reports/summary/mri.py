@@ -6,6 +6,7 @@ import numpy as np
 
 from engine.findings import Findings
 from engine.mri.findings import Breast, Mri, Region
+from engine.mri.scores import MriScores
 from engine.reports import wording
 from engine.reports.summary import charts
 from engine.reports.summary.layout import (
@@ -39,21 +40,19 @@ def body(findings: Findings, mri: Mri) -> Block:
     curves = [pct for breast in breasts for region in breast.regions for pct in region.enhancement_pct]
     top_pct = 50 * math.ceil(max([100, *curves]) / 50)
     cards = [_cards(mri, breast, top_pct) for breast in breasts]
-    parts = (
-        [row(*overviews, *cards, gap=_GAP)]
-        if len(breasts) == 1
-        else [row(*overviews, gap=_GAP), row(*cards, gap=_GAP)]
+    rows = [overviews + cards] if len(breasts) == 1 else [overviews, cards]
+    legend = f"The pictures show first post-contrast less pre-contrast. {wording.region_methods(mri)}"
+    return column(
+        _model(findings.mri_scores) if findings.mri_scores else Block(),
+        *(row(*halves, gap=_GAP) for halves in rows),
+        paragraph(legend, NOTE, WIDTH),
+        gap=20,
     )
-    methods = dict.fromkeys(region.method for breast in breasts for region in breast.regions)
-    legend = [
-        "Subtractions: first post-contrast less pre-contrast.",
-        *(f"Regions: {name}." for name in methods),
-    ]
-    if scores := findings.mri_scores:
-        legend.append(wording.standing(scores.model))
-        if scores.follow_up:
-            parts.insert(0, statement(wording.follow_up(scores.follow_up), WIDTH))
-    return column(*parts, paragraph(" ".join(legend), NOTE, WIDTH), gap=20)
+
+
+def _model(scores: MriScores) -> Block:
+    advice = statement(wording.follow_up(scores.follow_up), WIDTH) if scores.follow_up else Block()
+    return column(advice, paragraph(wording.standing(scores.model), BODY, WIDTH), gap=4)
 
 
 def _projections(breasts: list[Breast]) -> dict[Side, Block]:

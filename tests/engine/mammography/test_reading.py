@@ -106,6 +106,13 @@ def test_a_paddles_edge_that_touches_the_breast_is_not_breast(read):
     assert not view.placement.mask_to_stored(view.breast)[:25].any()
 
 
+def test_the_air_within_a_bright_frame_is_not_breast(read):
+    image = phantom(spacing_mm=1.0)[L_CC]
+    [plain] = read([image]).views
+    [view] = read([with_pixels(image, np.pad(image.pixel_array, 2, constant_values=4095))]).views
+    assert view.breast.sum() == pytest.approx(plain.breast.sum(), rel=0.04)
+
+
 def test_a_grey_film_inside_a_black_border_is_masked_at_the_skin(read):
     image = phantom(spacing_mm=1.0)[L_CC]
     [plain] = read([image]).views

@@ -139,7 +139,8 @@ def test_an_absolute_risk_has_its_condition_its_average_and_its_range():
     report = samples.report(replace(findings, risk=replace(findings.risk, five_year=figure)))
     assert (
         "5-year risk if she has had no breast cancer: 21 in 1,000 (average 17 in 1,000). "
-        "From 14 to 21 in 1,000 over the plausible density categories."
+        "From 14 to 21 in 1,000 over the plausible density categories. "
+        f"Method: {figure.method}."
     ) in samples.paragraph(report, "Impression").splitlines()
 
 

@@ -191,7 +191,7 @@ def test_an_mri_bundle_gets_triage_localisation_and_the_run_without_demographics
     from training.mri.demo import SPACING_MM, train_demo_bundle
 
     bundle = train_demo_bundle(tmp_path / "bundle").folder
-    table = mri_cohort.write_cohort(tmp_path / "cohort", 12, seed=2, spacing_mm=SPACING_MM)
+    table = mri_cohort.write_cohort(tmp_path / "cohort", 13, seed=2, spacing_mm=SPACING_MM)
     report = report_of(table, tmp_path / "out", "--model", bundle, "--consecutive")
     assert report["cohort"]["unit"] == "breast"
     assert report["standing"][0]["standing"] == "demo"

@@ -139,6 +139,14 @@ def test_it_takes_100_women_with_cancer_not_100_exams(bundle, women):
     assert "at least 100 women with cancer" in found.verdict
 
 
+def test_one_study_under_many_names_is_not_many_women(bundle, women):
+    cancer = women[women.cancer == "yes"][:1]
+    aliases = pd.concat([cancer] * 120).assign(patient_id=[f"alias {number}" for number in range(120)])
+    assert scored_by(bundle, aliases, in_shadow(bundle, cancer)).left_out == {
+        "another row names the same study": 120
+    }
+
+
 def test_only_devices_that_show_it_by_themselves_are_validated(bundle, women):
     women["score"] = women.score.mask(women.device == "Beta", noise(women) / 4)
     women.loc[:600, "device"] = "Rare"
@@ -223,6 +231,7 @@ def test_two_bundles_are_judged_on_the_women_that_neither_saw(tmp_path, women):
     scored = score_cohort(tmp_path / "1" / "cohort.csv", [first, second], Shadow(both), Request())
     figures = write_report(scored, tmp_path, Targets(), [first, second])
     assert figures.cohort.left_out[SEEN] >= 100
+    assert "Restart any node" in figures.summary
     assert [one.standing for one in figures.standing] == [Standing.VALIDATED, Standing.TRAINED]
     with pytest.raises(InputError, match="same weights"):
         score_cohort(tmp_path / "1" / "cohort.csv", [first, first], shadow, Request())

@@ -1,0 +1,37 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from node.settings import load_settings
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+PASSWORDS = dict.fromkeys(("REDIS_PASSWORD", "CONSOLE_PASSWORD", "ORTHANC_PASSWORD"), "secret")
+
+
+@pytest.mark.needs("docker-compose")
+def test_the_compose_file_is_valid_and_demands_its_passwords():
+    command = ["docker-compose", "--file", DEPLOY / "docker/compose.yaml", "--profile", "gpu", "config"]
+    assert "nvidia" in subprocess.check_output(command, env=os.environ | PASSWORDS, text=True)
+    assert subprocess.run(command, capture_output=True).returncode != 0
+
+
+def test_the_containers_settings_load_and_fit_orthancs():
+    settings = load_settings(DEPLOY / "docker/site.toml", console={"password": "secret"})
+    orthanc = json.loads((DEPLOY / "docker/orthanc.json").read_text())
+    assert orthanc["DicomModalities"]["breastrisk"] == [settings.ae_title, "node", settings.port]
+    assert orthanc["DicomAet"] == settings.peers[0].ae_title
+
+
+@pytest.mark.needs("systemd-analyze")
+def test_the_units_are_valid(tmp_path):
+    program = shutil.which("breastrisk", path=Path(sys.executable).parent) or sys.executable
+    for unit in (DEPLOY / "systemd").iterdir():
+        (tmp_path / unit.name).write_text(unit.read_text().replace("/opt/breastrisk/bin/breastrisk", program))
+    units = [tmp_path / "breastrisk.service", tmp_path / "breastrisk-worker@cuda:1.service"]
+    done = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
+    assert (done.returncode, [line for line in done.stderr.splitlines() if "breastrisk" in line]) == (0, [])

@@ -1,0 +1,119 @@
+"""Mammograms and MRIs go in by the storescu scripts, and valid results arrive in the PACS."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pydicom
+import pytest
+
+from benchmarks import shared_data
+from benchmarks.texture_bundle import fit_bundle
+from engine.mammography.texture.card import REDUCED
+from engine.reports import codes
+from tests.node.rig import Rig, mammogram, mri_exam
+from tests.system.programs import Orthanc, Program, Redis, Serve, breastrisk, free_port
+from training.phantoms.identity import write
+
+pytestmark = pytest.mark.needs("Orthanc", "redis-server", "dcmdump", "dciodvfy", "ip")
+
+SCRIPTS = Path(__file__).parents[2] / "deploy" / "storescu"
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module", params=["one of each", pytest.param("all", marks=pytest.mark.slow)])
+def site(request, tmp_path_factory):
+    """Folders of studies, the flags for a bundle that is standardized on them, and what `assess` says."""
+    folder = tmp_path_factory.mktemp("site")
+    if shared_data.DATA.is_dir():
+        mammograms, mris = (
+            sorted(shared_data.real_mammograms().iterdir()),
+            sorted(shared_data.real_mris().iterdir()),
+        )
+        if request.param != "all":
+            mammograms, mris = [min(mammograms, key=size_of)], [min(mris, key=size_of)]
+    else:
+        mammograms, mris = (
+            [write(mammogram(), folder / "mg")[0].parent],
+            [write(mri_exam(), folder / "mr")[0].parent],
+        )
+    bundle = fit_bundle(folder / "bundle", REDUCED).folder
+    run(*breastrisk("standardize", bundle, *mammograms))
+    flags = ("--model", bundle, "--research")
+    lines = run(*breastrisk("assess", *mammograms, *mris, "--json", *flags)).stdout.splitlines()
+    assert len(lines) == len(mammograms + mris)
+    return mammograms, mris, flags, list(map(json.loads, lines))
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*"))
+
+
+def measured(report, concept):
+    return [
+        float(item.MeasuredValueSequence[0].NumericValue)
+        for element in report.iterall()
+        if element.keyword == "ContentSequence"
+        for item in element.value
+        if item.ValueType == "NUM" and item.ConceptNameCodeSequence[0].CodeValue == concept.value
+    ]
+
+
+def check_numbers(report, expected):
+    assert expected["status"] == "assessed"
+    if expected["modality"] == "MG":
+        for concept, key in ((codes.DENSITY, "percent_density"), (codes.TEXTURE_SCORE, "texture_score")):
+            assert measured(report, concept)[0] == pytest.approx(expected[key], rel=1e-5)
+    else:
+        sizes_mm = [
+            region["size_mm"] for breast in expected["breasts"].values() for region in breast["regions"]
+        ]
+        assert sizes_mm
+        assert sorted(measured(report, codes.SIZE)) == pytest.approx(sorted(sizes_mm), rel=1e-5)
+
+
+@pytest.mark.parametrize("broker", ["embedded", "redis"])
+def test_each_study_gains_a_valid_sr_and_seg_in_orthanc(site, broker, tmp_path, stack):
+    mammograms, mris, flags, answers = site
+    pacs = stack.enter_context(Orthanc(tmp_path / "pacs"))
+    if broker == "redis":
+        flags += ("--broker", stack.enter_context(Redis(tmp_path / "redis")).url)
+    node = stack.enter_context(Serve(tmp_path / "node", "--send-to", pacs.address, *flags, quiet_s=2))
+    run(SCRIPTS / "echo.sh", "127.0.0.1", node.port)
+    for script, folders in (("send-mammogram.sh", mammograms), ("send-mri.sh", mris)):
+        for folder in folders:
+            run(SCRIPTS / script, "127.0.0.1", node.port, folder)
+    node.wait_until_done(len(answers), timeout_s=1800)
+
+    for expected in answers:
+        reports, modalities = [], set()
+        for content in pacs.files(expected["study_uid"]):
+            (path := tmp_path / "result.dcm").write_bytes(content)
+            assert "Error" not in run("dciodvfy", path).stderr
+            modalities.add((result := pydicom.dcmread(path)).Modality)
+            if result.Modality == "SR":
+                run("dsrdump", path)
+                reports += [result] * (result.ConceptNameCodeSequence[0].CodeValue == "126001")
+        assert {"SR", "SEG"} <= modalities
+        [report] = reports
+        check_numbers(report, expected)
+
+
+def test_the_receiving_script_stands_in_for_a_pacs(tmp_path, clock):
+    port = free_port()
+    with (
+        Program(tmp_path, [SCRIPTS / "receive-results.sh", port, "results"], port),
+        Rig(
+            tmp_path / "data", clock, ("report", "segmentation"), destinations=[f"PACS@127.0.0.1:{port}"]
+        ) as node,
+    ):
+        node.receive(mammogram())
+        node.run()
+    assert sorted(pydicom.dcmread(path).Modality for path in (tmp_path / "results").iterdir()) == [
+        "SEG"
+    ] * 4 + ["SR"]

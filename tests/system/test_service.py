@@ -1,0 +1,148 @@
+"""`serve` and `worker` as programs: stopping, restarting, sharing, and running out of things."""
+
+import base64
+import json
+import signal
+import socket
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import pytest
+import redis
+
+from node.ledger import State
+from tests.node.rig import mammogram
+from tests.node.senders import evidence_of, give, send
+from tests.system.programs import (
+    NO_WORKER,
+    ONE_WORKER,
+    PATIENCE_S,
+    Program,
+    Redis,
+    Serve,
+    breastrisk,
+    cap_memory,
+    wait_for,
+)
+
+pytestmark = pytest.mark.needs("redis-server", "ip")
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_however_it_is_stopped_nothing_is_left_running_and_nothing_is_lost(serve, how):
+    node = serve(quiet_s=3600)
+    give(node, mammogram())
+    wait_for(lambda: node.process_of("pool"))
+    family = node.descendants()
+    assert node.stop(how) == (-how if how == signal.SIGKILL else 0)
+    wait_for(lambda: not any(map(is_alive, family)), "its children to end")
+    assert [study.objects for study in node.studies()] == [4]
+    assert {json.loads(line)["level"] for line in node.log.splitlines()} == {"info"}
+
+
+def test_a_pacs_that_never_answers_cannot_keep_the_node_from_stopping(serve):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.settimeout(PATIENCE_S)
+        node = serve("--send-to", f"MUTE@127.0.0.1:{mute.getsockname()[1]}")
+        give(node, mammogram())
+        with mute.accept()[0] as connection:
+            assert connection.recv(1) == b"\1"
+            assert node.stop() == 0
+            # Had it waited for the timeout, it would have sent an A-ABORT.
+            assert not connection.makefile("rb").read().endswith(b"\7\0\0\0\0\4\0\0\0\0")
+
+
+def test_a_second_node_on_the_same_folder_or_port_is_refused_and_the_first_goes_on(serve, tmp_path):
+    node = serve(config=NO_WORKER)
+    for flags, message in (
+        (["--port", 0], "Another node is running"),
+        (["--data", tmp_path / "other"], "Cannot listen on port"),
+    ):
+        second = subprocess.run(
+            breastrisk("serve", "--config", node.config, *flags), capture_output=True, text=True
+        )
+        assert (second.returncode, message in second.stderr) == (2, True)
+    give(node, mammogram())
+
+
+def test_two_nodes_share_a_redis_that_is_restarted_empty_and_no_patient_is_named(
+    serve, pacs, tmp_path, stack
+):
+    broker = stack.enter_context(Redis(tmp_path / "redis"))
+    idle, busy = (serve("--broker", broker.url, name=name, config=NO_WORKER, console=True) for name in "ab")
+    studies = [mammogram(name) for name in range(5)]
+    give(idle, studies[0])
+    give(busy, studies[1])
+    client = redis.Redis(port=broker.port)
+    queues = wait_for(lambda: len(keys := list(client.scan_iter(_type="list"))) == 2 and keys, "both jobs")
+    seen = [str(client.lrange(queue, 0, -1)) for queue in queues]
+    seen += [str(base64.b64decode(json.loads(client.lindex(queue, 0))["body"])) for queue in queues]
+
+    command = breastrisk("worker", "--config", busy.config, "--broker", broker.url, "--queue", "mammography")
+    worker = stack.enter_context(Program(tmp_path / "worker", command))
+    busy.wait_until_done(1)
+    give(busy, studies[2] + studies[3])
+    wait_for(lambda: busy.studies()[1].state != State.RECEIVING)
+    broker.kill()
+    broker.start()
+    busy.wait_until_done(3)
+    broker.kill()  # now under an idle worker
+    broker.start()
+    give(busy, studies[4])
+    busy.wait_until_done(4)
+    assert sorted(report.PatientID for report in pacs.received) == sorted(
+        study[0].PatientID for study in studies[1:]
+    )
+    assert idle.studies()[0].state == State.ASSESSING
+
+    with urllib.request.urlopen(f"{json.loads(busy.log.splitlines()[0])['url']}metrics") as metrics:
+        seen += [metrics.read().decode(), idle.log, busy.log, worker.log]
+    for view, *_ in studies:
+        for identity in (view.PatientID, str(view.PatientName), view.PatientBirthDate, view.AccessionNumber):
+            assert identity not in "".join(seen)
+
+
+def test_a_study_that_exhausts_a_workers_memory_fails_with_a_report_and_the_next_is_assessed(serve, pacs):
+    node = serve(config=f"{ONE_WORKER}attempts = 2")
+    give(node, mammogram("first"))
+    node.wait_until_done(1)
+    cap_memory(node.process_of("pool"), more_mb=30)
+    [huge] = mammogram("huge")[:1]
+    huge.PixelData = np.kron(huge.pixel_array, np.ones((60, 60), np.uint16)).tobytes()
+    huge.Rows, huge.Columns, huge.ImagerPixelSpacing = huge.Rows * 60, huge.Columns * 60, [0.05, 0.05]
+    give(node, [huge])
+    give(node, mammogram("next"))
+    assert [study.state for study in node.wait_until_done(3)] == [
+        State.ASSESSED,
+        State.FAILED,
+        State.ASSESSED,
+    ]
+    assert len(pacs.received) == 3
+    assert "MemoryError" in node.log
+
+
+def test_a_disk_that_really_fills_refuses_objects_and_recovers_by_itself(tmp_path, pacs):
+    node = Serve(tmp_path, "--send-to", pacs.address, config=f"{ONE_WORKER}[limits]\nfree_disk_gib = 0")
+    node.data.mkdir()
+    mount = 'mount -t tmpfs -o size=16m none data && exec "$@"'
+    node.command = ["unshare", "--mount", "sh", "-c", mount, "sh", *node.command]
+    with node:
+        filler = Path(f"/proc/{node.process.pid}/root{node.data}/filler")
+        give(node, mammogram("before"))
+        with pytest.raises(OSError, match="No space"):
+            filler.write_bytes(bytes(2**24))
+        assert set(send(node.port, mammogram("during"))) == {0xA700}
+        wait_for(lambda: "SQLITE_FULL" in node.log, "the node to meet the full disk")
+        filler.unlink()
+        give(node, mammogram("during"))
+        wait_for(lambda: len(pacs.received) == 2, "both reports")
+    assert all(len(evidence_of(report)) == 4 for report in pacs.received)

@@ -1,0 +1,1 @@
+"""Fitting the network that tells dense tissue, fat and muscle apart."""
