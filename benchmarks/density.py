@@ -51,7 +51,9 @@ def report(name: str, statistic: Callable[..., float], *columns: Sequence[float]
     low, high = bootstrap(
         columns, statistic, paired=True, n_resamples=500, method="percentile", rng=0
     ).confidence_interval
-    print(f"  {name}: {value:.3f} (95% {low:.2f} to {high:.2f}); {target} {'met' if value >= target else 'MISSED'}")
+    print(
+        f"  {name}: {value:.3f} (95% {low:.2f} to {high:.2f}); {target} {'met' if value >= target else 'MISSED'}"
+    )
 
 
 def pearson(first: np.ndarray, second: np.ndarray) -> float:
@@ -89,7 +91,9 @@ def against_grades(measured: Measured, pictures: Path | None, name: str) -> None
     report("quadratic kappa", kappa, estimates, grades, target=0.65)
     report("dense versus non-dense AUC", lambda x, y: roc_auc_score(y > 1, x), found_pct, grades, target=0.9)
     for title, column in (("radiologists", given), ("estimated", estimated)):
-        print(f"  {title}: " + ", ".join(f"{each} {column.count(each) / len(column):.0%}" for each in Category))
+        print(
+            f"  {title}: " + ", ".join(f"{each} {column.count(each) / len(column):.0%}" for each in Category)
+        )
 
     def coverage(margin: float) -> float:
         cuts = categories.DEFAULT_CUT_POINTS_PCT

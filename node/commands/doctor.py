@@ -1,6 +1,5 @@
 """`breastrisk doctor`"""
 
-
 import typer
 
 from node.commands.options import Config, Data

@@ -44,7 +44,9 @@ def simulate(rng: Generator) -> Sample:
     is_muscle = expit(under_muscle * 150)
     dense = expit((ndimage.gaussian_filter(gland, 1.7) - DENSE_SHARE) / 0.025) * (1 - is_muscle)
     tissues = np.array([1 - dense - is_muscle, dense, is_muscle], np.float16)
-    return Sample(image=image.astype(np.float32), breast=breast, depth=depth, oblique=oblique, tissues=tissues)
+    return Sample(
+        image=image.astype(np.float32), breast=breast, depth=depth, oblique=oblique, tissues=tissues
+    )
 
 
 class _Grain:
@@ -116,7 +118,10 @@ def _gland(
     centre_out = rng.uniform(0.7, 0.9) - extent * rng.uniform(0.15, 0.45)
     off_axis = grain.off_axis + rng.normal(0.03, 0.05) * (1.2 - OUT)
     crescent = 0 if grain.oblique else rng.uniform(0, 2.5) * off_axis**2
-    height, length = (0.1 + 0.36 * extent) * rng.uniform(0.75, 1.35), (0.16 + 0.5 * extent) * rng.uniform(0.75, 1.3)
+    height, length = (
+        (0.1 + 0.36 * extent) * rng.uniform(0.75, 1.35),
+        (0.16 + 0.5 * extent) * rng.uniform(0.75, 1.3),
+    )
     affinity = 1 - np.hypot(off_axis / height, (OUT + crescent - centre_out) / length)
     affinity = np.minimum(affinity + rng.uniform(0.05, 0.3) * clouds(rng, 10), rng.uniform(0.3, 0.9))
     margin = rng.uniform(2, 14 - 8 * extent) * (0.3 + 4 * np.abs(DOWN - grain.nipple)).clip(0, 1.3)
@@ -129,7 +134,9 @@ def _gland(
     tile, wisps = _cloud_tile(int(rng.integers(2))), rng.uniform(0.2, 0.9)
     gland = np.zeros(CANVAS, np.float32)
     for _ in range(GLAND_LAYERS):
-        lobes = grain.sample(tile, fineness, stretch) + wisps * grain.sample(_strand_tile(1), 0.7 * fineness, stretch)
+        lobes = grain.sample(tile, fineness, stretch) + wisps * grain.sample(
+            _strand_tile(1), 0.7 * fineness, stretch
+        )
         gland += expit((affinity - rng.uniform(0, 0.45) + raggedness * lobes * 0.7) / softness)
     return gland * rng.uniform(0.08 + 0.07 * extent, 0.6 + 0.35 * extent) / GLAND_LAYERS
 
@@ -174,7 +181,9 @@ def _clutter(rng: Generator, oblique: bool, end: float) -> np.ndarray:
 
 def clouds(rng: Generator, cells: int) -> np.ndarray:
     """A smooth random field of about unit variance, with this many ups and downs from top to bottom."""
-    coarse = ndimage.gaussian_filter(rng.standard_normal((3 * cells, 2 * cells), np.float32), 1.5, mode="wrap")
+    coarse = ndimage.gaussian_filter(
+        rng.standard_normal((3 * cells, 2 * cells), np.float32), 1.5, mode="wrap"
+    )
     return resize(5.3 * coarse, CANVAS)
 
 

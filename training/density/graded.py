@@ -50,7 +50,9 @@ def deform(sample: Sample, rng: Generator) -> Sample:
         for layer in (sample.breast, sample.image * sample.breast, sample.depth, *sample.tissues)
     )
     image /= np.maximum(breast, 1e-3)
-    return replace(sample, image=image, breast=breast > 0.5, depth=depth, tissues=np.array(tissues, np.float16))
+    return replace(
+        sample, image=image, breast=breast > 0.5, depth=depth, tissues=np.array(tissues, np.float16)
+    )
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:

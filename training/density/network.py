@@ -16,7 +16,11 @@ class Network(nn.Module):
         super().__init__()
         last = WIDTHS[-1]
         self.layers = nn.ModuleDict(
-            {"context": _block(last, last, 1), "bottom": _block(last, last), "out": nn.Conv2d(WIDTHS[0], 3, 1)}
+            {
+                "context": _block(last, last, 1),
+                "bottom": _block(last, last),
+                "out": nn.Conv2d(WIDTHS[0], 3, 1),
+            }
         )
         for level, (before, width) in enumerate(zip((6, *WIDTHS), WIDTHS, strict=False)):
             self.layers[f"down{level}"] = _block(before, width, stride=2)
@@ -26,9 +30,7 @@ class Network(nn.Module):
                 self.layers[f"up{level}"] = _block(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return wire(
-            x, lambda name, x: self.layers[name](x), lambda x: F.interpolate(x, scale_factor=2)
-        )
+        return wire(x, lambda name, x: self.layers[name](x), lambda x: F.interpolate(x, scale_factor=2))
 
     @torch.no_grad()
     def chances(self, features: np.ndarray) -> np.ndarray:

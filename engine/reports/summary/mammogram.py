@@ -1,6 +1,5 @@
 """A mammogram's part of the page: the four views beside density, risk and texture."""
 
-
 from PIL import Image
 
 from engine.findings import Findings

@@ -52,7 +52,9 @@ def test_each_breast_counts_equally_when_a_view_is_missing(measure):
     dense, fatty = phantom(density=0.6), phantom(density=0.1)
     found = measure([dense[R_CC], fatty[L_CC], dense[R_MLO]])
     right_cc, left_cc, right_mlo = (each.percent_density for each in found.views)
-    assert found.breast_density_pct == pytest.approx({Side.LEFT: left_cc, Side.RIGHT: (right_cc + right_mlo) / 2})
+    assert found.breast_density_pct == pytest.approx(
+        {Side.LEFT: left_cc, Side.RIGHT: (right_cc + right_mlo) / 2}
+    )
     assert found.percent_density == pytest.approx(left_cc / 2 + (right_cc + right_mlo) / 4)
 
 

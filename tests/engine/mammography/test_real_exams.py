@@ -72,12 +72,19 @@ def logit_of(tmp_path_factory):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_real_exam_saved_another_way_gives_the_same_result(real_mammograms, logit_of, tmp_path, way):
     images = [WAYS[way](pydicom.dcmread(path)) for path in (real_mammograms / EXAM).iterdir()]
-    found, expected = measure_mammogram(study_of(images, tmp_path), Options()), measured(real_mammograms / EXAM)
+    found, expected = (
+        measure_mammogram(study_of(images, tmp_path), Options()),
+        measured(real_mammograms / EXAM),
+    )
     assert len(found.views) == 4
     assert found.percent_density == pytest.approx(expected.percent_density, abs=0.5)
     spread = stdev(logit_of(measured(folder)) for folder in real_mammograms.iterdir())
     assert abs(logit_of(found) - logit_of(expected)) < spread / 10
-    print("DELTA", found.percent_density - expected.percent_density, (logit_of(found) - logit_of(expected)) / spread)
+    print(
+        "DELTA",
+        found.percent_density - expected.percent_density,
+        (logit_of(found) - logit_of(expected)) / spread,
+    )
 
 
 @pytest.mark.slow

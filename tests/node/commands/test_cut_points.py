@@ -25,7 +25,9 @@ def test_the_printed_setting_cuts_the_population_at_the_published_shares(tmp_pat
     assert "1,001 mammograms" in printed
 
 
-@pytest.mark.parametrize(("densities", "complaint"), [(range(50), "at least 200"), ([20] * 300, "vary too little")])
+@pytest.mark.parametrize(
+    ("densities", "complaint"), [(range(50), "at least 200"), ([20] * 300, "vary too little")]
+)
 def test_an_unfit_population_is_an_error(tmp_path, densities, complaint):
     with pytest.raises(InputError, match=complaint):
         cut_points([results(tmp_path, densities)])
