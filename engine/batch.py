@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from engine.pipeline import Assessor
 
 PathLike = Path | str
+_BYTES_PER_PROCESS = 3 * 2**30  # a large MRI
+_PROCESSES_PER_GPU = 4  # each holds its own copy of the networks
 
 
 def assess(
@@ -92,19 +95,34 @@ class Batch:
 
     def assess(self, uid: str) -> Assessment:
         study = read_study(uid, self.studies[uid])
-        row = self.clinical and self.clinical.row_for(study.patient.id, study.accession_number, study.date)
+        table = self.clinical
+        row = table.row_for(study.patient.id, study.accession_number, study.date) if table else None
         out = self.out and self.out / _folder_name(uid)
         return self._assessor.assess(study, clinical=row, prior=self._prior_of(study), out=out)
 
-    def run(self, processes: int) -> Iterator[tuple[str, Assessment | Exception]]:
-        """Each study's answer, in order. One study's failure does not stop the others."""
+    def run(self) -> Iterator[tuple[str, Assessment | Exception]]:
+        """Each study's answer, in order, on every core. One study's failure does not stop the others."""
+        processes = self._processes()
         if processes == 1:
             yield from ((uid, self._attempt(uid)) for uid in self.studies)
             return
         threads = max(1, usable_cores() // processes)
         context = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(processes, context, _enter_process, (self, threads)) as pool:
-            yield from zip(self.studies, pool.map(_attempt_in_process, self.studies), strict=True)
+            try:
+                yield from zip(self.studies, pool.map(_attempt_in_process, self.studies), strict=True)
+            except BrokenProcessPool:
+                raise InputError("A process was killed, perhaps for memory. Assess fewer studies.") from None
+
+    def _processes(self) -> int:
+        memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        processes = max(1, min(len(self.studies), usable_cores(), memory_bytes // _BYTES_PER_PROCESS))
+        if self.bundles and processes > _PROCESSES_PER_GPU:
+            from engine.devices import choose_device
+
+            if choose_device(self.options.device).type == "cuda":
+                return _PROCESSES_PER_GPU
+        return processes
 
     def _attempt(self, uid: str) -> Assessment | Exception:
         try:

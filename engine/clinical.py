@@ -124,7 +124,7 @@ class ClinicalTable:
         self, patient_id: str, accession_number: str, exam_date: date | None = None
     ) -> ClinicalRow | None:
         """Her row for this exam, with its gaps filled from her history; None when the table lacks her."""
-        found = self.rows.loc[patient_id:patient_id]  # type: ignore[misc]
+        found = self.rows.loc[patient_id:patient_id]
         hers = [_known(row) for row in found.astype(object).where(found.notna(), None).to_dict("records")]
         if not hers:
             return None

@@ -114,7 +114,7 @@ class Study:
     @cached_property
     def header(self) -> Dataset:
         """The header that speaks for the patient and the study."""
-        return self.instances[0].header
+        return self.instances[0].header if self.instances else Dataset()
 
     @cached_property
     def patient(self) -> Patient:

@@ -67,14 +67,8 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
     for destination in settings.destinations:
         yield "destination", partial(_echo, destination, settings.ae_title)
     if archive := settings.archive:
-        yield (
-            "archive",
-            partial(
-                _echo,
-                Destination(name=archive.address, address=archive.address, tls=archive.tls),
-                settings.ae_title,
-            ),
-        )
+        peer = Destination(name=archive.address, address=archive.address, tls=archive.tls)
+        yield "archive", partial(_echo, peer, settings.ae_title)
     yield "results", partial(_routing, settings)
 
 

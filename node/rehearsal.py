@@ -43,7 +43,7 @@ def rehearsal(models: Sequence[Path], pacs_folder: Path) -> Iterator[Callable[[S
 @contextmanager
 def _pacs(folder: Path) -> Iterator[str]:
     def store(event: evt.Event) -> int:
-        (folder / f"{event.request.AffectedSOPInstanceUID}.dcm").write_bytes(event.encoded_dataset())
+        (folder / f"{event.file_meta.MediaStorageSOPInstanceUID}.dcm").write_bytes(event.encoded_dataset())
         return 0
 
     folder.mkdir(parents=True, exist_ok=True)

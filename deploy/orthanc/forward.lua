@@ -2,7 +2,8 @@
 --
 --   "DicomModalities": { "breastrisk": ["BREASTRISK", "127.0.0.1", 11112] },
 --   "LuaScripts": ["/etc/orthanc/forward.lua"],
---   "StableAge": 10
+--   "StableAge": 10,
+--   "LuaHeartBeatPeriod": 60
 --
 -- Results come back as series of their own and are never forwarded, so nothing can loop.
 
@@ -22,9 +23,31 @@ local function mayBeBreastMri(seriesId, tags)
   return mentionsBreast(study['MainDicomTags']['StudyDescription']) or mentionsBreast(tags['ProtocolName'])
 end
 
+-- Orthanc does not try a failed job again, so its series waits here for the next series or heartbeat.
+local seriesOfJob, waiting = {}, {}
+
+function OnHeartBeat()
+  for seriesId in pairs(waiting) do
+    waiting[seriesId] = nil
+    local request = '{"Resources": ["' .. seriesId .. '"], "Synchronous": false}'
+    local answer = RestApiPost('/modalities/breastrisk/store', request)
+    if answer then seriesOfJob[ParseJson(answer)['ID']] = seriesId end
+  end
+end
+
+function OnJobSuccess(jobId)
+  seriesOfJob[jobId] = nil
+end
+
+function OnJobFailure(jobId)
+  if seriesOfJob[jobId] then waiting[seriesOfJob[jobId]] = true end
+  seriesOfJob[jobId] = nil
+end
+
 function OnStableSeries(seriesId, tags)
   if tags['Manufacturer'] == 'breastrisk' then return end
   if tags['Modality'] == 'MG' or (tags['Modality'] == 'MR' and mayBeBreastMri(seriesId, tags)) then
-    RestApiPost('/modalities/breastrisk/store', '{"Resources": ["' .. seriesId .. '"], "Synchronous": false}')
+    waiting[seriesId] = true
+    OnHeartBeat()
   end
 end

@@ -9,8 +9,6 @@ import typer
 from node.commands.display import print_assessment
 from node.commands.options import Config
 
-_BYTES_WORTH_A_POOL = 400e6  # below this, starting processes costs more than it saves
-
 
 def assess(
     paths: Annotated[list[Path], typer.Argument(help="DICOM files or folders.", show_default=False)],
@@ -23,7 +21,7 @@ def assess(
     prior: Annotated[Path | None, typer.Option(help="Her earlier MRI, to compare with.")] = None,
 ) -> None:
     """Assess studies in files or folders, with no node."""
-    from engine.batch import Batch, usable_cores
+    from engine.batch import Batch
     from engine.bundle import Standing
     from node.settings import load_settings
     from training.progress import track
@@ -37,10 +35,7 @@ def assess(
         if not options.research and bundle.card.standing is not Standing.VALIDATED:
             print(f"{bundle.folder} is not validated: only --research shows its scores.", file=sys.stderr)
 
-    count = len(batch.studies)
-    size_bytes = sum(path.stat().st_size for files in batch.studies.values() for path in files)
-    answers = batch.run(min(count, usable_cores()) if size_bytes > _BYTES_WORTH_A_POOL or count > 20 else 1)
-    failures = 0
+    count, answers, failures = len(batch.studies), batch.run(), 0
     for uid, answer in track(answers, "Assessing", count) if count > 1 else answers:
         if isinstance(answer, Exception):
             failures += 1

@@ -32,6 +32,6 @@ def test_the_units_are_valid(tmp_path):
     program = shutil.which("breastrisk", path=Path(sys.executable).parent) or sys.executable
     for unit in (DEPLOY / "systemd").iterdir():
         (tmp_path / unit.name).write_text(unit.read_text().replace("/opt/breastrisk/bin/breastrisk", program))
-    units = [tmp_path / "breastrisk.service", tmp_path / "breastrisk-worker@cuda:1.service"]
+    units = [tmp_path / "breastrisk.service", tmp_path / "breastrisk-worker@cuda.service"]
     done = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert (done.returncode, [line for line in done.stderr.splitlines() if "breastrisk" in line]) == (0, [])

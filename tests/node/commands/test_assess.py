@@ -16,14 +16,14 @@ def run(*arguments):
 
 
 def test_a_folder_of_studies_gives_one_line_each_and_a_refusal_is_an_answer(tmp_path):
-    for seed in range(21):  # enough for a pool of processes
+    for seed in range(3):
         write(mammogram(seed), tmp_path / str(seed))
     for path in (tmp_path / "0").iterdir():
         path.write_bytes(path.read_bytes()[:-1000])
     done = run("assess", tmp_path, "--json")
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert done.returncode == 0, done.stderr
-    assert [line["status"] for line in lines] == ["not_assessed"] + ["assessed"] * 20
+    assert [line["status"] for line in lines] == ["not_assessed"] + ["assessed"] * 2
     assert all(line.keys() >= KEYS and line["breasts"]["left"].keys() >= BREAST_KEYS for line in lines)
 
 
