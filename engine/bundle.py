@@ -109,7 +109,7 @@ class Evaluation(Record):
     withdrawn_for: tuple[str, ...] = ()  # sources on which it showed that the score does not work
     verdict: str
     bases: dict[str, str] = {}  # each source's `Card.basis` when its exams were scored
-    scales: Scales | None = None  # from a consecutive or weighted cohort
+    scales: dict[str, Scales] | None = None  # by source, from a consecutive or weighted cohort
 
 
 class Card(Record):
@@ -159,9 +159,11 @@ class Card(Record):
 
     def scales(self, source: str) -> Scales | None:
         """The latest local scales. A validated source takes them only from an attempt that validated it."""
-        measured = [attempt for attempt in self._attempts_on(source) if source in attempt.bases]
-        attempts = self.validations(source) or measured
-        return next((attempt.scales for attempt in reversed(attempts) if attempt.scales), None)
+        attempts = self.validations(source) or self._attempts_on(source)
+        found = [
+            attempt.scales[source] for attempt in attempts if attempt.scales and source in attempt.scales
+        ]
+        return found[-1] if found else None
 
     def _attempts_on(self, source: str) -> list[Evaluation]:
         basis = self.basis([source])

@@ -45,7 +45,7 @@ def attempt(bundle, tried="AB", *, passed="", withdrawn="", top_score=None):
         withdrawn_for=tuple(withdrawn),
         verdict="",
         bases={source: bundle.card.basis([source]) for source in tried},
-        scales=top_score and Scales(thresholds={ScoreName.TEXTURE: thresholds}),
+        scales=top_score and dict.fromkeys(tried, Scales(thresholds={ScoreName.TEXTURE: thresholds})),
     )
     bundle.amended(evaluations=(*bundle.card.evaluations, evaluation))
     return Bundle.open(bundle.folder)

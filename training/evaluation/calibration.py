@@ -83,7 +83,8 @@ def agreement(risks: Sample, horizon_years: float) -> Agreement:
     expected = float(np.average(risks.score, weights=risks.weight))
     if expected == 0:
         raise NotCalibrated("A whole band of women has a predicted risk of 0.")
-    observed, (low, high) = observed_risk(followed)
+    by_strata = followed.women_with_cancer >= FEWEST_CANCERS and _reaches(risks, horizon_years)
+    observed, (low, high) = observed_risk(followed, risks.bands(_STRATA) if by_strata else None)
     return Agreement(
         rows=len(risks),
         cancers=int(followed.cancer.sum()),

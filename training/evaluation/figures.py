@@ -26,6 +26,7 @@ class CohortFigures:
     unit: str  # what a row is: an exam or a breast
     rows: int
     women: int
+    names_women: bool  # or else each row was taken for a woman
     women_with_cancer: int
     cancers: dict[str, int]  # rows, by kind
     median_follow_up_years: float | None  # of the healthy
@@ -116,6 +117,7 @@ def _cohort(scored: Scored) -> CohortFigures:
         unit="breast" if scored.per_breast else "exam",
         rows=len(sample),
         women=sample.women,
+        names_women=scored.names_women,
         women_with_cancer=sample.women_with_cancer,
         cancers={kind: int(rows.sum()) for kind, rows in scored.cancers.items()},
         median_follow_up_years=float(followed.median()) if len(followed) else None,

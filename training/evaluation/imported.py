@@ -40,7 +40,7 @@ def _days_parser(distinct: Sequence[str]) -> cells.Parser:
 
 
 OPTIONAL = {
-    "woman": Column(cells.IDENTIFIER, aliases=("patient_id", "patient", "woman_id", "mrn")),
+    "woman": Column(cells.IDENTIFIER, aliases=("patient_id", "patient", "woman_id", "mrn", "subject_id")),
     "side": Column(COLUMNS["diagnosis_side"].type, aliases=("laterality", "breast")),
     "cancer_group": Column(replace(_OUTCOME, unknown=_OUTCOME.unknown | {"none"})),
     "age": COLUMNS["age"],
@@ -64,6 +64,9 @@ def read_scores(table: Path, outcome: str, request: Request) -> Scored:
     )
     if outcome_name not in read.present:
         raise InputError(f"{table} has no column {outcome}.")
+    per_breast = set(read.rows["side"]) == {"left", "right"}
+    if per_breast and "woman" not in read.present:
+        raise InputError(f"{table} has a row for each breast, so it needs a column woman or patient_id.")
     rows = _described(read.rows, read.rows[outcome_name], read.present)
     faults = _faults(rows, read.rows[outcome_name], read.rows["cancer_group"], read.present)
     problems = [Problem(line, message) for message, bad in faults.items() for line in rows.index[bad]]
@@ -84,7 +87,8 @@ def read_scores(table: Path, outcome: str, request: Request) -> Scored:
         rows=standard_rows(rows[used]),
         scores=values[used],
         risks=request.stated_risks(values[used]),
-        per_breast=bool(read.rows["side"].isin(["left", "right"]).all()),
+        per_breast=per_breast,
+        names_women="woman" in read.present,
         weighted=weighted,
         unrepresentative=request.unrepresentative(rows["outcome"][used], bad_rows, weighted=weighted),
         horizon_years=request.horizon_years,

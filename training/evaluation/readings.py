@@ -12,13 +12,16 @@ from pydantic import TypeAdapter, ValidationError
 from engine.assessment import Assessment, ShadowScore
 from engine.bundle import Bundle
 from engine.clinical import ClinicalRow
+from engine.errors import InputError
 from engine.options import Options
 from engine.terms import Category
 from engine.version import VERSION
 from training.archive import StoredStudy, index_studies
 from training.evaluation.scored import Origin
+from training.progress import console
 
 PROGRESS_FILE = "scoring-progress.jsonl"
+_WITHHELD = ("No texture score", "No score from", "No risk figure")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -72,10 +75,17 @@ class Images:
     def read(self, study: StoredStudy, clinical: ClinicalRow) -> Reading:
         files = [(file.st_size, file.st_mtime_ns) for file in map(Path.stat, study.paths)]
         key = hashlib.sha256(repr((self._method, study.uid, files, clinical)).encode()).hexdigest()
-        if key not in self._noted:
+        if key in self._noted:
+            return self._noted[key]
+        try:
             self._noted[key] = reading_of(self.assessor.assess(study.read(), clinical=clinical))
-            with self._progress.open("ab") as file:
-                file.write(b"\n" + _NOTE.dump_json((key, self._noted[key])))
+        except InputError:
+            raise
+        except Exception as error:  # or one odd study would end this run and every later one
+            console.print(f"The study at {study.paths[0]} failed: {type(error).__name__}: {error}")
+            return Reading(scores=(), phantom=False, unscored="its assessment failed")
+        with self._progress.open("ab") as file:
+            file.write(b"\n" + _NOTE.dump_json((key, self._noted[key])))
         return self._noted[key]
 
 
@@ -85,7 +95,8 @@ _NOTE = TypeAdapter(tuple[str, Reading])
 def reading_of(assessment: Assessment) -> Reading:
     # A refusal's own words may quote the study's headers, so its code stands for it.
     refused = [f"not assessed: {code.replace('_', ' ')}"] if (code := assessment.reason_code) else []
-    withheld = [note for note in reversed(assessment.notes) if note.startswith("No ")]
+    # Only in research does a model that stays silent say why. Other notes are about other figures.
+    withheld = [note for note in assessment.notes[-1:] if assessment.research and note.startswith(_WITHHELD)]
     return Reading(
         scores=assessment.shadow,
         phantom=assessment.phantom,

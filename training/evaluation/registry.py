@@ -16,6 +16,7 @@ from training.membership import may_have_seen
 from training.mri import cohort as mri_cohort
 
 MRI_HORIZON_YEARS = 1.25  # the paper's "one year": the next exam, within 15 months
+_MOST_BETWEEN_SCREENS = 0.25  # of the cancers; more suggests that their last exams are missing
 _HISTORY = {
     name: column
     for name, column in clinical_columns().items()
@@ -39,6 +40,7 @@ class Registry:
     rows: pd.DataFrame
     present: frozenset[str]
     problems: tuple[Problem, ...]
+    unrepresentative: str | None = None  # why its labels overstate the share of cancers
 
 
 def read_registry(table: Path, kind: Kind, other_columns: Mapping[str, Column]) -> Registry:
@@ -88,4 +90,12 @@ def _mris(table: Path, other_columns: Mapping[str, Column]) -> Registry:
         clinical=[mri_cohort.clinical_row(row) for row in breasts.itertuples()],
         exclusion=breasts["exclusion"].astype(object).fillna(unlabelled),
     )
-    return Registry(rows=rows, present=read.present, problems=read.problems)
+    unrepresentative = None
+    if breasts.loc[breasts["risk"] == 1, "next_line"].isna().mean() > _MOST_BETWEEN_SCREENS:
+        unrepresentative = (
+            "Many cancers have no next exam in the table. A healthy breast counts only with one, so the "
+            "risk would be overstated."
+        )
+    return Registry(
+        rows=rows, present=read.present, problems=read.problems, unrepresentative=unrepresentative
+    )

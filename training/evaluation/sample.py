@@ -79,6 +79,11 @@ class Sample:
         """Each row's quartile, tenth or other band of the score, from 0. Ties leave some bands empty."""
         return np.searchsorted(self.quantile(np.arange(1, count) / count, healthy=healthy), self.score)
 
+    def is_fair_part_of(self, whole: "Sample") -> bool:
+        """Whether its share of cancers could be the whole's, within a 95% interval."""
+        own, expected = self.share(self.cancer), whole.share(whole.cancer)
+        return not (own and expected) or own.interval[0] <= expected.value <= own.interval[1]
+
     def share(self, hits: np.ndarray, among: np.ndarray | slice = slice(None)) -> Share | None:
         return share(hits[among], self.weight[among])
 

@@ -49,6 +49,7 @@ class Scored:
     baselines: Mapping[str, pd.Series] = field(default_factory=dict)  # compared with the first score alone
     risks: Mapping[str, StatedRisk] = field(default_factory=dict)
     per_breast: bool
+    names_women: bool = True  # or else each row was taken for a woman
     weighted: bool
     unrepresentative: str | None  # why its share of cancers may not be the clinic's
     horizon_years: float | None = None  # None: as long as the follow-up allows
@@ -91,7 +92,7 @@ def standard_rows(rows: pd.DataFrame) -> pd.DataFrame:
     numbers = ["weight", "years", "age", "density", "located"]
     rows = rows.reindex(columns=["woman", "outcome", "source", "density_category", *numbers])
     rows = rows.astype(dict.fromkeys(numbers, float))
-    if rows["weight"].between(25, 700).all() and rows["weight"].nunique() > 10:
+    if rows["weight"].between(25, 700).mean() > 0.98 and rows["weight"].nunique() > 10:
         raise InputError(
             "The column weight holds sampling weights, but its values look like body weights. "
             "Rename the column or, if they are sampling weights, divide them all by the smallest."

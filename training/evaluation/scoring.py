@@ -20,7 +20,6 @@ from training.evaluation.registry import MRI_HORIZON_YEARS, STANDARD_COLUMNS, re
 from training.evaluation.request import Request
 from training.evaluation.sample import Sample
 from training.evaluation.scored import Scored, StatedRisk, count_reasons, sample_of, standard_rows
-from training.evaluation.shares import share
 from training.evaluation.standing import SEVERAL
 from training.progress import track
 
@@ -74,7 +73,7 @@ def score_cohort(
         risks=risks | request.stated_risks(others[used]),
         per_breast=kind is Kind.MRI,
         weighted=weighted,
-        unrepresentative=unrepresentative or _lost_unevenly(rows, used),
+        unrepresentative=unrepresentative or registry.unrepresentative or _lost_unevenly(rows, used),
         horizon_years=request.horizon_years,
         left_out=count_reasons(reasons, bad_rows),
         phantom=bool(rows["phantom"].eq(True).any()),
@@ -174,14 +173,13 @@ def _risks_in_use(
 
 def _lost_unevenly(rows: pd.DataFrame, used: pd.Series) -> str | None:
     """A consecutive table is no consecutive cohort if, say, only a sample of the healthy have images."""
-    cancer, eligible = rows["outcome"] != Outcome.HEALTHY, rows["exclusion"].isna()
-    scored, listed = (share(cancer[at].to_numpy(), rows["weight"][at].to_numpy()) for at in (used, eligible))
-    if scored and listed and not scored.interval[0] <= listed.value <= scored.interval[1]:
-        return (
-            f"Cancers are {scored.value:.1%} of the rows that could be scored but {listed.value:.1%} of the "
-            "table's, so those rows are not a fair sample."
-        )
-    return None
+    eligible = rows["exclusion"].isna()
+    listed = sample_of(
+        standard_rows(rows[eligible]), used[eligible], rows["outcome"][eligible] != Outcome.HEALTHY
+    )
+    if listed.where(used[eligible].to_numpy()).is_fair_part_of(listed):
+        return None
+    return "The rows that could be scored hold another share of cancers than the table: not a fair sample."
 
 
 def _triage(rows: pd.DataFrame, bundle: Bundle) -> Sample | None:

@@ -7,17 +7,15 @@ from enum import StrEnum
 
 import numpy as np
 
-from engine.bundle import Bundle, Evaluation, Scales, ScoreName, Standing, Thresholds
-from training.evaluation import calibration
+from engine.bundle import Bundle, Evaluation, Scales, ScoreName, Standing
 from training.evaluation.auc import Auc
 from training.evaluation.sample import Sample
+from training.evaluation.scales import local_scales
 from training.evaluation.scored import Origin, Scored
-from training.evaluation.shares import effective_size
 
 FEWEST_CANCERS = 100  # women, here and below
 FEWEST_ON_A_SOURCE = 30  # with cancer, and without
 LEAST_AUC = 0.55
-FEWEST_FOR_SCALES = 100  # by their effective number, under weights
 MOST_YEARLY_RISK = 0.05  # carriers of BRCA1 reach about 3%
 SEVERAL = " + "  # joins the sources of an exam that has more than one
 
@@ -61,8 +59,8 @@ class Attempt:
 
 def attempt(bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], *, record: bool) -> Attempt:
     """Judge the bundle, as it was when it gave the scores, by the first of its `columns`."""
-    samples = {name: scored.sample.scored_by(scored.scores[column]) for name, column in columns.items()}
-    (score, sample), *_ = samples.items()
+    score = next(iter(columns))
+    sample = scored.sample.scored_by(scored.scores[columns[score]])
     source = scored.rows["source"][scored.scores[columns[score]].notna()]
     sources = [
         _judge(name, sample.where((source == name).to_numpy()))
@@ -74,7 +72,7 @@ def attempt(bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], *,
     passed = counts and all(rule.met for rule in merit)
     validated = [one.name for one in sources if passed and one.finding is Finding.WORKS]
     withdrawn = [one.name for one in sources if counts and one.finding is Finding.FAILS]
-    scales, about_scales = _scales(bundle, scored, samples)
+    scales, about_scales = _scales(bundle, scored, columns, validated or [one.name for one in sources])
 
     # Scoring takes hours, in which the card may have changed.
     current = Bundle.open(bundle.folder)
@@ -90,7 +88,7 @@ def attempt(bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], *,
         withdrawn_for=tuple(withdrawn),
         verdict=_verdict(admission + merit, validated, lost),
         bases={one.name: bundle.card.basis([one.name]) for one in sources},
-        scales=scales,
+        scales=scales or None,
     )
     if record:
         current = current.amended(evaluations=(*current.card.evaluations, evaluation))
@@ -160,49 +158,38 @@ def _verdict(rules: list[Rule], validated: list[str], lost: list[str]) -> str:
     return f"{verdict} It withdraws the validation for {'; '.join(lost)}." if lost else verdict
 
 
-def _scales(bundle: Bundle, scored: Scored, samples: Mapping[ScoreName, Sample]) -> tuple[Scales | None, str]:
-    """Local percentiles and calibrations, with a sentence on what there is and why not the rest."""
-    (score, sample), *others = samples.items()
-    if why := _why_no_scales(bundle, scored, sample):
-        return None, f"No local percentiles or calibration. {why}"
+def _scales(
+    bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], sources: list[str]
+) -> tuple[dict[str, Scales], str]:
+    why = _why_no_scales(bundle, scored) if sources else "The cohort is too small."
+    if why:
+        return {}, f"No local percentiles or calibration. {why}"
+    ranking = dict(list(columns.items())[:1])
     # A further score ranks women in reports only where it clears the bar itself.
-    ranking = {score: sample} | {
-        name: other
-        for name, other in others
-        if name is ScoreName.COMBINED and other.women_with_cancer >= FEWEST_CANCERS and _clears(other)
-    }
-    percentiles = np.linspace(0, 1, 101)
-    scales = Scales(
-        thresholds={
-            name: Thresholds(quantiles=tuple(one.quantile(percentiles))) for name, one in ranking.items()
-        }
-    )
-    try:
-        years = scored.horizon_years or calibration.usual_horizon_years(sample)
-        fitted = {name: calibration.fit(one, years)[0] for name, one in ranking.items()}
-    except calibration.NotCalibrated as why_not:
-        return scales, f"Local percentiles and thresholds, but no calibration. {why_not}"
-    about = f"Local percentiles and thresholds, and a calibration to {years:g}-year risk."
-    return Scales(thresholds=scales.thresholds, calibrations=fitted), about
+    if title := columns.get(ScoreName.COMBINED):
+        rows = scored.rows["source"].isin(sources).to_numpy()
+        everyone = scored.sample.where(rows)
+        combined = everyone.scored_by(scored.scores[title][rows])
+        if (
+            combined.women_with_cancer >= FEWEST_CANCERS
+            and _clears(combined)
+            and combined.is_fair_part_of(everyone)
+        ):
+            ranking[ScoreName.COMBINED] = title
+    return local_scales(scored, ranking, sources)
 
 
-def _why_no_scales(bundle: Bundle, scored: Scored, sample: Sample) -> str | None:
-    if scored.unrepresentative:
+def _why_no_scales(bundle: Bundle, scored: Scored) -> str | None:
+    if scored.unrepresentative or bundle.card.cohort.phantom:  # a demo's scores are never more than research
         return scored.unrepresentative
-    if not sample.has_auc or effective_size(sample.weight) < FEWEST_FOR_SCALES:
-        return "The cohort is too small."
-    if bundle.card.cohort.phantom:  # its scores are never more than research
-        return None
     if not all(rule.met for rule in _admission(bundle, scored)):
         return "The cohort cannot speak for this model."
-    yearly = (
-        sample.weight
-        @ sample.cancer
-        / (sample.weight @ np.nan_to_num(sample.years, nan=scored.horizon_years or 1))
-    )
-    if yearly > MOST_YEARLY_RISK:
+    sample = scored.sample
+    cancers = sample.weight @ sample.cancer
+    years = sample.weight @ np.nan_to_num(sample.years, nan=scored.horizon_years or 1)
+    if cancers > MOST_YEARLY_RISK * years:
         return (
-            f"The cohort has {100 * yearly:.0f} cancers a year in 100, which no screening population has. "
-            "If cancers were sought out for it, state the sampling weights."
+            f"The cohort has over {100 * MOST_YEARLY_RISK:g} cancers a year in 100, which no screening "
+            "population has. If cancers were sought out for it, state the sampling weights."
         )
     return None

@@ -31,7 +31,7 @@ def _finding(figures: Figures) -> Iterator[str]:
     low, high = auc.interval
     yield f"In {women}, “{score.name}” had an AUC of {auc.value:.2f} (95% interval {low:.2f} to {high:.2f}),"
     yield "where 0.5 is chance and 1 is perfect."
-    yield _reading(auc, cohort.women_with_cancer)
+    yield _reading(auc, cohort.women_with_cancer, phantom=cohort.phantom)
     if top.effort and top.cancers and top.effort.count:
         held = f"{top.effort.value:.0%} of {cohort.unit}s held {top.cancers.value:.0%} of the cancers"
         yield f"The highest-scoring {held}."
@@ -39,7 +39,7 @@ def _finding(figures: Figures) -> Iterator[str]:
         yield from _against_others(figures)
 
 
-def _reading(auc: Auc, cancers: int) -> str:
+def _reading(auc: Auc, cancers: int, *, phantom: bool) -> str:
     low, high = auc.interval
     if cancers < _TOO_FEW:
         return "So few cancers support no conclusion, and the interval itself is unreliable."
@@ -47,6 +47,8 @@ def _reading(auc: Auc, cancers: int) -> str:
         return "That is worse than chance: here, lower scores went with cancer."
     if low <= 0.5:
         return "That does not show that it ranks women better than chance."
+    if phantom:
+        return "That is better than chance on phantoms, which says nothing about women."
     if cancers < FEWEST_CANCERS:
         return f"That is better than chance, but with under {FEWEST_CANCERS} cancers it is only a first look."
     if low <= LEAST_AUC:
@@ -90,12 +92,14 @@ def _limits(figures: Figures) -> Iterator[str]:
             "The cohort may hold more cancers than a clinic sees, so it gives no absolute risk, and its "
             "percentiles and predictive values are only this table's."
         )
+    if not figures.cohort.names_women:
+        yield "The table names no woman: if any has several rows, the intervals are too narrow."
     yield "Nothing here shows that acting on the score helps, or that it works on other women or equipment."
 
 
 def _standing(figures: Figures) -> Iterator[str]:
     if figures.cohort.origin is Origin.TABLE:
-        yield "A table of scores validates no model."
+        yield "A table of scores validates no model, and cannot show whether one was trained on these women."
     for number, attempt in enumerate(figures.standing, 1):
         yield f"Model {number}: {attempt.verdict}" if len(figures.standing) > 1 else attempt.verdict
     if not all(attempt.recorded for attempt in figures.standing):

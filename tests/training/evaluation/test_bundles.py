@@ -115,6 +115,13 @@ def test_a_killed_run_scores_only_what_is_left(out, table, bundle, tmp_path):
     assert len(Bundle.open(bundle).card.evaluations) == 1
 
 
+def test_a_study_that_fails_is_left_out_and_tried_again_next_time(table, bundle, tmp_path, monkeypatch):
+    monkeypatch.setattr(Assessor, "assess", lambda *_, **__: 1 / 0)
+    report = report_of(table, tmp_path, "--model", bundle, "--no-record")
+    assert report["cohort"]["left_out"] == {"its assessment failed": 7, SEEN: 1}
+    assert not (tmp_path / PROGRESS_FILE).exists()
+
+
 def test_the_nodes_shadow_scores_give_the_same_figures(out, table, bundle, tmp_path):
     assessor = Assessor([bundle])
     with Ledger(tmp_path, create=True) as ledger:
@@ -144,6 +151,7 @@ def test_the_nodes_shadow_scores_give_the_same_figures(out, table, bundle, tmp_p
             assert progress.accept(ledger, ledger.study_with_uid(stored.uid), result, [])
     report = report_of(table, tmp_path, "--model", bundle, "--shadow", "--data", tmp_path, "--no-record")
     assert report["cohort"]["origin"] == "shadow"
+    assert report["cohort"]["left_out"] == {"the model gave no score": 1, SEEN: 1}
     assert report["scores"] == json.loads((out / "report.json").read_text())["scores"]
 
 

@@ -54,6 +54,21 @@ def test_observed_over_expected_covers_one_for_the_true_risk():
     assert 0.93 <= coverage(interval, 1) <= 0.97
 
 
+def test_the_true_risk_comes_true_when_women_at_higher_risk_leave_sooner():
+    rng = np.random.default_rng(0)
+    risky = rng.random(100_000) < 0.4
+    hazard = np.where(risky, 0.04, 0.004)
+    onset, end = rng.exponential(1 / hazard), np.where(risky & (rng.random(100_000) < 0.8), 1, 5)
+    cohort = sample(-np.expm1(-5 * hazard), onset < end, years=np.minimum(onset, end))
+    assert agreement(cohort, 5).observed_over_expected == pytest.approx(1, abs=0.05)
+    assert observed_risk(cohort)[0] < 0.7 * cohort.score.mean()  # without strata
+
+
+def test_follow_up_for_1825_days_reaches_five_years():
+    cohort = within(followed(np.random.default_rng(0), 20_000, longest=100), 1825 / 365.25)
+    assert usual_horizon_years(cohort) == 5
+
+
 def test_observed_risk_is_kaplan_and_meiers_with_greenwoods_interval():
     rng = np.random.default_rng(0)
     cohort = within(sample(np.zeros(300), rng.random(300) < 0.3, years=rng.integers(1, 9, 300)), 5)

@@ -73,7 +73,7 @@ def test_further_columns_unlock_the_rest(figures, women):
     located = women.query("cancer == 'yes' and located == 'yes'")
     assert figures["localisation"]["all"]["located"]["count"] == len(located)
     assert f"It did better than “{MARKUP}”" in figures["summary"]
-    assert figures["summary"].endswith("A table of scores validates no model.")
+    assert figures["summary"].endswith("whether one was trained on these women.")
 
 
 def test_the_report_is_self_contained_and_names_no_patient(out):
@@ -104,6 +104,7 @@ def test_a_score_and_an_outcome_are_enough(tmp_path):
     assert figures.scores[0].outcomes["cancer"].auc.value == 0.75
     assert "not stated to be a consecutive cohort" in figures.calibration[0].not_checked
     assert "So few cancers support no conclusion" in figures.summary
+    assert "names no woman" in figures.summary
 
 
 def test_a_score_that_runs_the_wrong_way_is_called_so(tmp_path, women):
@@ -144,11 +145,15 @@ def test_density_may_be_a_category_and_a_score(tmp_path, categories):
         (PLAIN + "0.5,2\n", "line 6: cancer is '2'"),
         (PLAIN + "inf,1\n", "line 6: .*not a number"),
         ("score,cancer,woman\n1,1,\n", "line 2: woman is missing"),
+        ("score,cancer,side\n1,1,L\n0,0,R\n", "needs a column woman"),
         ("score,cancer,weight\n1,1,0\n", "line 2: weight is missing or 0"),
         ("score,cancer,follow_up_months\n1,1,3\n1,0,\n", "line 3: the length of follow-up is missing"),
         ("score,cancer,follow_up_days\n1,1,412\n1,0,1.830\n", "line 3: '1.830' .* ambiguous"),
         ("score,cancer,cancer_group\n1,0,interval\n", "line 2: cancer_group and the outcome disagree"),
-        ("score,cancer,weight\n" + "".join(f"1,{kg % 2},{kg}\n" for kg in range(55, 90)), "body weights"),
+        (
+            "score,cancer,weight\n" + "".join(f"1,{kg % 2},{kg}\n" for kg in (7, *range(45, 120))),
+            "body weights",
+        ),
     ],
 )
 def test_a_faulty_table_is_refused_with_the_cause(tmp_path, table, message):

@@ -15,6 +15,7 @@ from training.archive import StoredStudy
 from training.evaluation.figures import compute_figures
 from training.evaluation.operating import Targets
 from training.evaluation.readings import Reading, Shadow
+from training.evaluation.registry import read_registry
 from training.evaluation.request import Request
 from training.evaluation.run import write_report
 from training.evaluation.scoring import SEEN, score_cohort
@@ -155,6 +156,29 @@ def test_only_devices_that_show_it_by_themselves_are_validated(bundle, women):
     assert found.validated_for == ["Alpha"]
 
 
+def test_a_device_that_fails_shapes_no_other_devices_risks(bundle, women):
+    _, alone = judged(bundle, women.query("device == 'Alpha'"), consecutive=True)
+    women["score"] = women.score.mask(women.device == "Beta", noise(women))
+    _, bundle = judged(bundle, women, consecutive=True)
+    assert bundle.scales_for({"Alpha"}).calibrations
+    assert bundle.card.evaluations[1].scales == alone.card.evaluations[0].scales
+
+
+def test_devices_whose_scores_differ_get_scales_of_their_own(bundle, women):
+    beta = women.device == "Beta"
+    found, bundle = judged(bundle, women.assign(score=women.score + 0.1 * beta), consecutive=True)
+    assert "each is measured by itself" in found.scales
+    for device, shift in {"Alpha": 0, "Beta": 0.1}.items():
+        median = bundle.scales_for({device}).thresholds[ScoreName.TEXTURE].at(50)
+        assert median == pytest.approx(women.score.median() + shift, abs=0.01)
+
+
+def test_risk_factors_known_mostly_for_cancers_give_no_combined_scales(bundle, women):
+    women["true_risk"] = women.true_risk.where((women.cancer == "yes") | (women.index % 2 == 0))
+    scales = judged(bundle, women, consecutive=True)[1].scales_for({"Alpha"})
+    assert list(scales.thresholds) == list(scales.calibrations) == [ScoreName.TEXTURE]
+
+
 def test_a_score_that_only_tells_the_devices_apart_is_not_validated(bundle, women):
     women = enriched(women)
     beta = np.random.default_rng(1).random(len(women)) < np.where(women.cancer == "yes", 0.8, 0.2)
@@ -235,3 +259,15 @@ def test_two_bundles_are_judged_on_the_women_that_neither_saw(tmp_path, women):
     assert [one.standing for one in figures.standing] == [Standing.VALIDATED, Standing.TRAINED]
     with pytest.raises(InputError, match="same weights"):
         score_cohort(tmp_path / "1" / "cohort.csv", [first, first], shadow, Request())
+
+
+@pytest.mark.parametrize("next_exams", [True, False])
+def test_mri_cancers_whose_next_exams_are_missing_give_no_absolute_risk(tmp_path, next_exams):
+    rows = ["healthy,2020-01-01,L,1,,", "healthy,2021-01-01,L,1,,"]
+    found = ["ill,2020-01-01,L,1,,", "ill,2021-01-01,L,4,malignant,2021-01-10"]
+    rows += found if next_exams else ["ill,2020-01-01,L,1,malignant,2021-01-10"]
+    header = "patient_id,exam_date,side,birads,biopsy_result,biopsy_date"
+    (table := tmp_path / "cohort.csv").write_text("\n".join([header, *rows]))
+    registry = read_registry(table, Kind.MRI, {})
+    assert registry.rows["outcome"].dropna().tolist() == ["healthy", "cancer"]
+    assert (registry.unrepresentative is None) is next_exams
