@@ -76,7 +76,8 @@ def shuffled_aucs(stages: Stages, folder: Path) -> Iterator[float]:
         rng, run = np.random.default_rng(shuffle), Run(folder / str(shuffle), shuffle, stages.device)
         development, screened = stages.with_features(Stage.DIAGNOSTIC), stages.with_features(Stage.RISK)
         development["diagnosis"] = rng.permutation(development["diagnosis"])
-        screened["risk"] = rng.permutation(screened["risk"])
+        # Within each fold, since the trainer gives every fold its share of the cancers.
+        screened["risk"] = screened.groupby("fold")["risk"].transform(rng.permutation)
         network = classifiers.train_diagnostic(development, development[:0], RECIPE.diagnostic, run)
         _, held_out = classifiers.train_risk(network, screened, RECIPE.risk, run)
         yield auc(held_out["score"].to_numpy(), (held_out["risk"] == 1).to_numpy())

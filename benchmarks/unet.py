@@ -91,16 +91,15 @@ def breasts(shape: tuple[int, int, int]) -> list[np.ndarray]:
 
 def rows(device: str = "cpu") -> list[Row]:
     shape = SHAPES[device]
-    unet = random_unet().to(device)
+    unet = random_unet().to(device, memory_format=torch.channels_last_3d)  # the baselines' faster layout
     streaming = StreamingUNet(unet)
-    for_patches = random_unet().to(device, memory_format=torch.channels_last_3d)  # its faster layout
     channels = np.random.default_rng(0).standard_normal((3, *shape), np.float32)
     left, right = breasts(shape)
     autocast = torch.autocast(device, enabled=device == "cuda")
     contenders = {
         "ours": lambda: [streaming.logits(channels, mask) for mask in (left, right)],
         "slabs": autocast(lambda: in_slabs(unet, channels)),
-        "patches": autocast(lambda: patch_by_patch(for_patches, channels, left | right)),
+        "patches": autocast(lambda: patch_by_patch(unet, channels, left | right)),
     }
     contenders["ours"]()
     seconds = alternate(contenders, rounds=2)

@@ -1,7 +1,7 @@
 """breastrisk train mri"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -28,8 +28,6 @@ def train_mri(
     workers: Annotated[int, Option(min=1, help="Exams prepared at once. Each takes up to 4 GB.")] = 2,
 ) -> None:
     """Train the MRI segmenter, diagnostic network and risk networks on your archive. Run it again to resume."""
-    import json
-
     from engine.errors import InputError
     from engine.mri.networks.card import Stage
     from training.mri.recipe import Recipe
@@ -49,5 +47,18 @@ def train_mri(
         stages=[Stage(name) for name in stage or Stage],
         device=device,
     )
-    typer.echo(json.dumps(bundle.card.statistics, indent=1))
+    for name, statistics in bundle.card.statistics.items():
+        typer.echo(f"{name}: {_summary(statistics)}")
     typer.echo(f"Wrote the bundle {out} (standing: {bundle.card.standing}).")
+
+
+def _summary(statistics: dict[str, Any]) -> str:
+    trained = f"trained on {statistics['breasts']} breasts of {statistics['women']} women."
+    test = statistics.get("validation") or statistics["cross_validation"]
+    if test.get("outlines"):
+        return f"{trained} Median Dice {test['median_dice']:.2f} on {test['outlines']} held-out outlines."
+    if "auc" not in test:
+        return f"{trained} Too few cancers were held out to test it."
+    low, high = test["auc_interval"]
+    held_out = f"{test['breasts']} held-out breasts, {test['cancers']} with cancer"
+    return f"{trained} AUC {test['auc']:.2f} ({low:.2f} to {high:.2f}) on {held_out}."

@@ -76,7 +76,11 @@ def cache_breasts(breasts: pd.DataFrame, grid: GridRecipe, folder: Path, workers
 
     def cache_exam(rows: pd.DataFrame) -> dict[int, CachedBreast | str]:
         outlines = dict(rows[["side", "outline"]].dropna().itertuples(index=False))
-        sides = _cached_exam(rows["study"].iloc[0], outlines, grid, folder)
+        try:
+            sides = _cached_exam(rows["study"].iloc[0], outlines, grid, folder)
+        except Exception as error:
+            error.add_note(f"This happened with the exam on line {rows.index[0]} of the table.")
+            raise
         return {line: sides[side] for line, side in zip(rows.index, rows["side"], strict=True)}
 
     with ThreadPoolExecutor(workers) as pool:

@@ -38,14 +38,19 @@ def _nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
     affine = np.eye(4)
     affine[:3, :3] = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing())[:, ::-1]
     affine[:3, 3] = image.GetOrigin()
-    return sitk.GetArrayViewFromImage(image) >= 0.5, affine
+    values = sitk.GetArrayViewFromImage(image)
+    outline = values > 0
+    if (values[outline] != values.max()).any():
+        raise InputError(f"{path} has several labels. Keep only the tumour's, as a binary mask.")
+    return outline, affine
 
 
 def _seg(path: Path, study_uid: str | None) -> tuple[np.ndarray, np.ndarray]:
     seg = highdicom.seg.segread(path)
     if study_uid and seg.StudyInstanceUID != study_uid:
         raise InputError(f"{path} belongs to another study.")
-    if len({segment.SegmentedPropertyTypeCodeSequence[0].CodeValue for segment in seg.SegmentSequence}) > 1:
+    segments = map(seg.get_segment_description, seg.segment_numbers)  # without a label map's background
+    if len({segment.segmented_property_type.value for segment in segments}) > 1:
         raise InputError(f"{path} has segments of several kinds. Keep only the tumour's.")
     volume = seg.get_volume()
     return (volume.array >= 0.5).any(axis=-1), volume.affine

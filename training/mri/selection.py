@@ -18,7 +18,7 @@ from training.mri.recipe import Recipe
 from training.mri.splits import split
 from training.progress import console
 
-LEFT_OUT_FILE = "left_out.txt"
+EXAMS_FOLDER, LEFT_OUT_FILE = "exams", "left_out.txt"
 _SHOWN = 10
 KIND_SHARE, KIND_BREASTS = 0.1, 100  # a kind of input is learnt when it reaches either
 
@@ -55,7 +55,7 @@ def select_breasts(source: Source, recipe: Recipe, work: Path) -> pd.DataFrame:
     ]
 
     rows = rows[~twice]
-    rows["cached"] = cache_breasts(rows, recipe.grid, work / "exams", source.workers)
+    rows["cached"] = cache_breasts(rows, recipe.grid, work / EXAMS_FOLDER, source.workers)
     usable = rows["cached"].map(lambda cached: isinstance(cached, CachedBreast)).astype(bool)
     reasons += rows.loc[~usable, "cached"].items()
     _tell(reasons, work)

@@ -14,7 +14,7 @@ from engine.mri.networks.card import Geometry, Stage
 from training.checkpoints import claim_folder
 from training.membership import summarize_cohort
 from training.mri.recipe import Recipe
-from training.mri.selection import Source, select_breasts
+from training.mri.selection import EXAMS_FOLDER, Source, select_breasts
 from training.mri.splits import Part
 from training.mri.stages import Stages
 
@@ -44,7 +44,7 @@ def train(
     chosen_device = choose_device(device)
     if work.resolve().is_relative_to(out.resolve()):
         raise InputError("The work folder holds patients' images, so it cannot lie within the bundle.")
-    if (out / CARD_FILE).exists() and not work.is_dir():
+    if (out / CARD_FILE).exists() and not (work / EXAMS_FOLDER).is_dir():
         raise InputError(f"{out} already holds a bundle of another run. Name another folder.")
     work.mkdir(mode=0o700, parents=True, exist_ok=True)
     trainer = Stages(select_breasts(source, recipe, work), recipe, work, chosen_device)
@@ -54,7 +54,8 @@ def train(
             raise InputError(f"The {last} stage needs the {stage} stage to have finished in {work}.")
         trainer.check(stage)
 
-    inputs: dict[str, Any] = {"cohort": _digest(trainer.breasts), "seed": recipe.seed}
+    inputs: dict[str, Any] = {"cohort": _digest(trainer.breasts)}
+    inputs |= recipe.model_dump(include={"seed", "grid", "split"})
     for stage in last.so_far:
         claim_folder(work / stage, inputs | {stage: getattr(recipe, stage).model_dump()})
         if not trainer.result(stage).notes():

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from engine.clinical import ClinicalRow, Race
+from engine.mri.networks.streaming import full_precision
 from engine.mri.networks.unet import FEATURES
 
 REGIONS = 5
@@ -16,15 +17,15 @@ _ASIAN = (Race.ASIAN, Race.CHINESE, Race.JAPANESE, Race.FILIPINO)
 
 
 def demographics(age_years: float | None, clinical: ClinicalRow) -> np.ndarray:
-    """Age, family history, ethnicity and race, each with its own input for "unknown"."""
+    """Age, family history, ethnicity and race. "Unknown" is all zeros, so each answer is weighed against it."""
     relatives, race = clinical.relatives_with_cancer, clinical.race
     family = None if relatives is None else relatives > 0
     race = Race.ASIAN if race in _ASIAN else race if race in (None, Race.WHITE, Race.BLACK) else Race.OTHER
     inputs = [
-        *((0, 1) if age_years is None else ((age_years - 50) / 15, 0)),
-        *(family is answer for answer in (True, False, None)),
-        *(clinical.hispanic is answer for answer in (True, False, None)),
-        *(race is group for group in (Race.WHITE, Race.BLACK, Race.ASIAN, Race.OTHER, None)),
+        *((0, 0) if age_years is None else ((age_years - 50) / 15, 1)),
+        *(family is answer for answer in (True, False)),
+        *(clinical.hispanic is answer for answer in (True, False)),
+        *(race is group for group in (Race.WHITE, Race.BLACK, Race.ASIAN, Race.OTHER)),
     ]
     return np.array(inputs, np.float32)
 
@@ -47,11 +48,11 @@ class Classifier(nn.Module):
             ]
         self.blocks = nn.Sequential(*layers)
         self.dense = nn.Linear(REGIONS * width + len(UNKNOWN_DEMOGRAPHICS), 1)
-        # An answer that no training woman gave then counts for nothing, and not for a random weight.
+        # An answer that no training woman gave then counts as unknown, and not for a random weight.
         nn.init.zeros_(self.dense.weight[:, REGIONS * width :])
 
     def forward(self, features: Tensor, demographics: Tensor) -> Tensor:
-        """A logit for each breast, from features (n, 5, 32, 49, 49) and demographics (n, 13)."""
+        """A logit for each breast, from features (n, 5, 32, 49, 49) and demographics (n, 10)."""
         regions = self.blocks(features.flatten(0, 1).contiguous(memory_format=torch.channels_last))
         return self.dense(torch.cat([regions.reshape(len(features), -1), demographics], dim=1))[:, 0]
 
@@ -60,6 +61,6 @@ class Classifier(nn.Module):
 def mean_scores(networks: Sequence[Classifier], features: np.ndarray, demographics: np.ndarray) -> np.ndarray:
     """For each breast, the mean of the networks' sigmoid outputs."""
     inputs = [torch.from_numpy(array).to(networks[0].dense.weight) for array in (features, demographics)]
-    return (
-        torch.stack([network(*inputs).double().sigmoid() for network in networks]).mean(dim=0).cpu().numpy()
-    )
+    with full_precision():
+        logits = torch.stack([network(*inputs) for network in networks])
+    return logits.double().sigmoid().mean(dim=0).cpu().numpy()

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from engine.mri.findings import Box, Breast, Region
-from engine.mri.grids import voxel_ml
+from engine.mri.grids import nested, voxel_ml
 from engine.mri.networks.classifier import REGIONS
 from engine.mri.networks.sagittal import SagittalView
 from engine.mri.networks.windows import SIDE
@@ -17,11 +17,13 @@ LEAST_VOLUME_ML = 0.014  # a sphere of 3 mm
 class ProbabilityMap:
     def __init__(self, breast: Breast, view: SagittalView, sagittal: np.ndarray) -> None:
         self._breast, self._view, self._sagittal = breast, view, sagittal
-        self._probability = np.zeros(breast.mask.shape, np.float32)
-        self._probability[view.box] = view.backward(sagittal) * breast.mask[view.box]
+        self._probability = view.backward(sagittal) * breast.mask[view.box]  # within the view's box
 
     def bands(self) -> np.ndarray:
-        return sum(((self._probability >= edge).view(np.uint8) for edge in BAND_EDGES), np.uint8(0))
+        bands = np.zeros(self._breast.mask.shape, np.uint8)
+        for edge in BAND_EDGES:
+            bands[self._view.box] += self._probability >= edge
+        return bands
 
     def regions(self, *, must_point: bool) -> tuple[Region, ...]:
         """Up to five distinct findings of the U-Net, then the kinetic regions that none of them overlaps.
@@ -31,7 +33,7 @@ class ProbabilityMap:
         found = self._findings(0.5, LEAST_VOLUME_ML)
         if must_point and not found:
             found = self._findings(self._probability.max() / 2, 0)[:1]
-        covered = np.zeros(self._probability.shape, bool)
+        covered = np.zeros(self._breast.mask.shape, bool)
         for region in found:
             covered[region.box] |= region.mask
         return (*found, *(each for each in self._breast.regions if not covered[each.box][each.mask].any()))
@@ -46,14 +48,19 @@ class ProbabilityMap:
         )
 
     def _findings(self, level: float, least_volume_ml: float) -> list[Region]:
+        grid = self._breast.dynamic.grid
         labels, count = ndimage.label(self._probability > level, np.ones((3, 3, 3)))
         inside = labels > 0
         voxels = np.bincount(labels[inside] - 1, minlength=count)
         mass = np.bincount(labels[inside] - 1, self._probability[inside], minlength=count)
-        large = voxels * voxel_ml(self._breast.dynamic.grid) >= least_volume_ml
+        large = voxels * voxel_ml(grid) >= least_volume_ml
         boxes = ndimage.find_objects(labels)
         regions = [
-            self._region(boxes[index], labels[boxes[index]] == index + 1, mass[index] / voxels[index])
+            self._region(
+                nested(self._view.box, boxes[index], grid),
+                labels[boxes[index]] == index + 1,
+                mass[index] / voxels[index],
+            )
             for index in np.argsort(-mass, kind="stable")[:REGIONS]
             if large[index]
         ]

@@ -64,10 +64,10 @@ class StreamingUNet:
 
     @torch.no_grad()
     def __init__(self, unet: UNet) -> None:
-        first, (weight, self._top_bias) = _folded(unet.encoder[0])
+        first, (weight, bias) = _folded(unet.encoder[0])
         self._stem = _flat(*first)
         # Each slice's share in the slices before it, at it and after it, from one wide convolution.
-        self._shares = _Conv(_channels_last(weight.movedim(2, 0).flatten(0, 1)))
+        self._shares = _Conv(_channels_last(weight.movedim(2, 0).flatten(0, 1)), bias.repeat(3) / 3)
         self._descents = [[_flat(*layer) for layer in _folded(block)] for block in unet.encoder[1:]]
         self._ascents = [_Ascent.of(block) for block in unet.decoder]
         self._to_features = _flat(unet.to_features.weight, unet.to_features.bias)
@@ -89,7 +89,7 @@ class StreamingUNet:
             cut(channels, (index, *(corner - MARGIN[1:])), (1, *(size + 2 * MARGIN[1])))[:, 0]
             for index in range(indices.start - MARGIN[0], indices.stop + MARGIN[0])
         )
-        with _full_precision():
+        with full_precision():
             for index, levels in zip(indices, self._encode(slices), strict=True):
                 if index in occupied:
                     inner, inner_size = _box(mask_part[index], _BOX_STEP)
@@ -101,7 +101,7 @@ class StreamingUNet:
     @torch.inference_mode()
     def features(self, stack: np.ndarray, indices: Sequence[int]) -> list[np.ndarray]:
         """`UNet.features` for some output slices of one patch that may be deeper than 19 slices."""
-        with _full_precision():
+        with full_precision():
             found = {
                 index: self._to_features(self._decode(levels))[0].cpu().numpy()
                 for index, levels in enumerate(self._encode(stack.swapaxes(0, 1)))
@@ -114,8 +114,7 @@ class StreamingUNet:
         images = (torch.from_numpy(plane)[None].to(self._head) for plane in slices)
         stems = (self._stem(_channels_last(torch.cat(three, dim=1))).relu_() for three in _threes(images))
         shares = (self._shares(stem).chunk(3, dim=1) for stem in stems)
-        bias = self._top_bias.view(-1, 1, 1)
-        top = ((a[0] + b[1]).add_(c[2]).add_(bias).relu_() for a, b, c in _threes(shares))
+        top = ((a[0] + b[1]).add_(c[2]).relu_() for a, b, c in _threes(shares))
         stream: Iterator[tuple[Tensor, ...]] = ((image,) for image in top)
         for level, convolutions in enumerate(self._descents):
             stream = _descend(stream, convolutions, dilation=2**level)
@@ -137,7 +136,7 @@ def _narrowed(levels: Sequence[Tensor], corner: np.ndarray, spare: np.ndarray) -
     return parts
 
 
-def _full_precision() -> AbstractContextManager:
+def full_precision() -> AbstractContextManager:
     """CUDA convolutions round to TF32 by default, which is too coarse to agree with the CPU."""
     return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
 

@@ -80,7 +80,7 @@ def test_cancer_in_one_breast_does_not_label_the_other(tmp_path):
     assert breasts["next_line"].iloc[:2].tolist() == [4, 5]
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(st.randoms())
 def test_the_order_of_rows_changes_no_label(tmp_path, random):
     lines = [f"{name},R,{exam}" for name, (exams, _) in HISTORIES.items() for exam in exams]

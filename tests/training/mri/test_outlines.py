@@ -23,20 +23,22 @@ def outline_of(exam, slices=(5,)):
     return mask
 
 
-def write_seg(exam, mask, path, kinds=(codes.SCT.Mass,)):
+def write_seg(exam, mask, path, kinds=(codes.SCT.Mass,), encoding="BINARY"):
     segments = [
         hd.seg.SegmentDescription(number, "outline", codes.SCT.Tissue, kind, "MANUAL")
         for number, kind in enumerate(kinds, 1)
     ]
     sources, pixels = exam.datasets()[: len(mask)], np.stack([mask] * len(kinds), axis=-1)
-    hd.seg.Segmentation(sources, pixels, "BINARY", segments, hd.UID(), 9, hd.UID(), 1, *"abcd").save_as(path)
+    hd.seg.Segmentation(sources, pixels, encoding, segments, hd.UID(), 9, hd.UID(), 1, *"abcd").save_as(path)
     return path
 
 
+@pytest.mark.parametrize("encoding", ["BINARY", "FRACTIONAL", "LABELMAP"])
 @pytest.mark.parametrize("slices", [(5,), (2, 3, 7)])
-def test_a_seg_returns_to_its_voxels(exam, slices, tmp_path):
+def test_a_seg_returns_to_its_voxels(exam, slices, encoding, tmp_path):
     mask = outline_of(exam, slices)
-    assert np.array_equal(read_outline(write_seg(exam, mask, tmp_path / "seg.dcm"), exam.grid), mask)
+    path = write_seg(exam, mask, tmp_path / "seg.dcm", encoding=encoding)
+    assert np.array_equal(read_outline(path, exam.grid), mask)
 
 
 @pytest.mark.parametrize("orientation", ["LPS", "RAS", "SAL"])
@@ -44,6 +46,13 @@ def test_a_nifti_returns_to_its_voxels_however_it_is_ordered(exam, orientation, 
     mask, path = outline_of(exam), tmp_path / "outline.nii.gz"
     write_outline(mask, exam.grid, path)
     sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(path), orientation), path)
+    assert np.array_equal(read_outline(path, exam.grid), mask)
+
+
+def test_a_nifti_of_the_one_slice_returns_to_its_place(exam, tmp_path):
+    mask, path = outline_of(exam), tmp_path / "outline.nii"
+    write_outline(255 * mask, exam.grid, path)
+    sitk.WriteImage(sitk.ReadImage(path)[:, :, 5:6], path)
     assert np.array_equal(read_outline(path, exam.grid), mask)
 
 
@@ -56,6 +65,9 @@ def test_an_outline_that_is_not_this_tumours_is_refused(exam, tmp_path):
     write_outline(mask & False, exam.grid, tmp_path / "c.nii")
     with pytest.raises(InputError, match="outlines nothing"):
         read_outline(tmp_path / "c.nii", exam.grid)
+    write_outline(mask + 2 * outline_of(exam, (2,)), exam.grid, tmp_path / "labels.nii")
+    with pytest.raises(InputError, match="several labels"):
+        read_outline(tmp_path / "labels.nii", exam.grid)
     (tmp_path / "d.dcm").write_text("not DICOM")
     with pytest.raises(InputError, match="cannot be read"):
         read_outline(tmp_path / "d.dcm", exam.grid)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from engine.bundle import Bundle, ScoreName, Standing
 from engine.errors import InputError
@@ -24,6 +25,7 @@ from training.mri import classifiers
 from training.mri.cache import Label
 from training.mri.cohort import clinical_row
 from training.mri.demo import train_demo_bundle
+from training.mri.fitting import Run
 from training.mri.recipe import Recipe
 from training.mri.selection import LEFT_OUT_FILE, Source, select_breasts
 from training.mri.stages import HELD_OUT_FILE, Stages
@@ -105,6 +107,14 @@ def test_the_node_gives_the_score_that_training_saw(stages, finished):
     assert scored.one_year_score == pytest.approx(expected, abs=1e-4)
 
 
+def test_an_answer_that_the_table_never_gave_counts_as_unknown(stages, tmp_path):
+    told = stages.with_features(Stage.DIAGNOSTIC).assign(age=70, relatives_with_cancer=1, hispanic=True)
+    untold = told.assign(age=None, relatives_with_cancer=None, hispanic=None)
+    run = Run(tmp_path, 0, torch.device("cpu"))
+    network = classifiers.train_diagnostic(untold, untold[:0], RECIPE.diagnostic, run)
+    assert classifiers.scores([network], told) == pytest.approx(classifiers.scores([network], untold))
+
+
 def test_only_the_outlined_slice_is_labelled_and_its_tumour_enhances(stages):
     breast = stages.rows(Stage.SEGMENTER).dropna(subset="outline")["cached"].iloc[0]
     labels, uptake = breast.labels(), breast.channels()[1].astype(float)
@@ -178,6 +188,20 @@ def test_an_outline_in_the_other_breast_is_not_learnt_from(source, work):
 
     assert select_breasts(edited(source, swap), RECIPE, work)["outline"].count() == 2
     assert "outlines nothing in the" in (work / LEFT_OUT_FILE).read_text()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_a_bundle_trained_on_cuda_scores_alike_on_cuda_and_the_cpu(source, stages, work):
+    bundle = train(source, RECIPE, work.parent / "bundle", work, device="cuda")
+    study = stages.breasts["study"].iloc[0].read()
+    mri = measure_mri(study, Options())
+    on_cpu, on_cuda = (
+        MriModel(bundle, Options(device=to)).score(mri, study.patient) for to in ("cpu", "cuda")
+    )
+    for side in Side:
+        for score in ("diagnostic_score", "one_year_score"):
+            expected = getattr(on_cpu.breasts[side], score)
+            assert getattr(on_cuda.breasts[side], score) == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.slow

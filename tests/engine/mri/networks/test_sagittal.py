@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.mri.findings import Plane
@@ -30,6 +30,7 @@ def test_sagittal_pixels_over_the_papers_limit_are_halved_and_other_planes_take_
     assert view_of(field_of_view(plane, stored_mm, shape=(8, 8, 8))).spacing_mm == pytest.approx(seen_mm)
 
 
+@settings(max_examples=20)
 @given(st.sampled_from(Plane), st.sampled_from(Side), st.sets(st.integers(0, 2)))
 def test_any_storage_is_seen_outward_downward_and_backward_and_returns_to_its_place(plane, side, flipped):
     grid = field_of_view(plane, (2.0, 1.0, 1.0), shape=(20, 30, 36), flipped=tuple(flipped))

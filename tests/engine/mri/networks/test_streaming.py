@@ -57,3 +57,6 @@ def test_cuda_agrees_with_the_cpu():
     mask = np.ones(channels.shape[1:], bool)
     on_cpu, on_cuda = (StreamingUNet(random_unet().to(to)).logits(channels, mask) for to in ("cpu", "cuda"))
     np.testing.assert_allclose(on_cuda, on_cpu, rtol=0, atol=1e-4)
+    patch = volume((19, 75, 75))
+    on_cpu, on_cuda = (StreamingUNet(random_unet().to(to)).features(patch, [0]) for to in ("cpu", "cuda"))
+    np.testing.assert_allclose(on_cuda, on_cpu, rtol=0, atol=1e-4)

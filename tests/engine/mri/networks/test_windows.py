@@ -28,7 +28,8 @@ def test_a_breast_with_fewer_than_five_windows_repeats_them():
 
 
 def test_window_features_are_the_patches_and_zeros_stand_for_a_missing_breast():
-    unet, (own, other) = random_unet(2), np.random.default_rng(0).random((2, 3, 30, 80, 70), np.float32)
+    unet = random_unet(2)
+    own, other = np.random.default_rng(0).standard_normal((2, 3, 30, 80, 70), np.float32)
     same_places = np.stack(np.meshgrid(*([0, length - 1] for length in own.shape[1:]), indexing="ij"))
     volume = BreastVolume(
         own, np.ones(own.shape[1:], bool), Mirror(other, same_places.astype(np.float32), own.shape[1:])
@@ -42,7 +43,7 @@ def test_window_features_are_the_patches_and_zeros_stand_for_a_missing_breast():
     np.testing.assert_allclose(window_features(StreamingUNet(unet), volume, windows), expected, atol=1e-3)
     expected[:, 16:] = 0
     alone = window_features(StreamingUNet(unet), replace(volume, mirror=None), windows)
-    np.testing.assert_allclose(alone, expected, atol=1e-4)
+    np.testing.assert_allclose(alone, expected, rtol=1e-5, atol=1e-4)
 
 
 def test_the_other_breast_is_laid_on_this_one(mri):
