@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+HEADER = "| work | baseline | ours | baseline's | speed-up | target | |\n|---|---|--:|--:|--:|--:|---|"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Row:

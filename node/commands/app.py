@@ -58,6 +58,6 @@ def _breastrisk(
 def main() -> None:
     try:
         app()
-    except InputError as error:
+    except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -42,10 +42,7 @@ def _vacant(folder: Path) -> Path:
 
     if (folder / CARD_FILE).exists() and not Bundle.open(folder).card.cohort.phantom:
         raise InputError(f"{folder} holds a bundle trained on real women. Give the demo another --out.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be made: {error.strerror}.") from error
+    folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
