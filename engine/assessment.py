@@ -186,7 +186,7 @@ def _region(region: "Region") -> RegionSummary:
         score=region.score,
         volume_ml=region.volume_ml,
         clock_position=region.clock_position,
-        initial_enhancement_pct=region.enhancement_pct[1],
+        initial_enhancement_pct=region.initial_enhancement_pct,
         curve=region.curve,
         prior_size_mm=_at(region.change, "prior_size_mm"),
         is_new=region.change.prior_size_mm is None if region.change else None,
