@@ -29,6 +29,7 @@ class Outline:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Anatomy:
+    grid: Grid
     outlines: tuple[Outline, ...]
     depth_mm: np.ndarray  # below the skin
     fat_saturated: bool
@@ -58,11 +59,11 @@ def find_anatomy(
             )
     if not outlines:
         raise Refusal(Reason.NO_BREAST_FOUND, _NO_BREAST)
-    return Anatomy(outlines=tuple(outlines), depth_mm=body.depth_mm, fat_saturated=fat_saturated)
+    return Anatomy(grid=grid, outlines=tuple(outlines), depth_mm=body.depth_mm, fat_saturated=fat_saturated)
 
 
 def looks_like_breasts(signal: np.ndarray, grid: Grid) -> bool:
-    """Two mounds with a cleft, or one beside the midline. A head or an abdomen is one mound, on the midline."""
+    """Two mounds with a cleft, or one beside the midline. A head or an abdomen is one, on the midline."""
     if (body := find_body(signal, grid)) is None:
         return False
     mounds = find_mounds(body)
@@ -78,12 +79,15 @@ def _sides(mounds: Sequence[Mound], grid: Grid, said: Side | None) -> list[Side]
     if len(mounds) == 2:
         return [Side.RIGHT, Side.LEFT]
     leftward_mm = grid.to_lps_mm(np.array(mounds[0].apex))[0]
-    if abs(leftward_mm) > _OFF_MIDLINE_MM:
-        return [Side.LEFT if leftward_mm > 0 else Side.RIGHT]
-    if said is None:
+    seen = Side.LEFT if leftward_mm > 0 else Side.RIGHT
+    # She may have been laid with the breast in the middle of the table, but not far beyond it.
+    if abs(leftward_mm) > _OFF_MIDLINE_MM * (2 if said is seen.other else 1):
+        return [seen]
+    if said is None or abs(leftward_mm) > _OFF_MIDLINE_MM:
         raise Refusal(
             Reason.NO_BREAST_FOUND,
-            "The images show neither two breasts nor one that lies to a side, and no laterality is recorded.",
+            "One breast was imaged near the midline, and neither its position nor a recorded laterality "
+            "settles which it is.",
         )
     return [said]
 

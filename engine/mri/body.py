@@ -10,30 +10,41 @@ from scipy import ndimage
 
 from engine.mri.findings import Grid
 from engine.mri.grids import main_parts, smoothed
+from engine.mri.shading import air_level, shading_of_air
 
 _LEAST_CLEFT_MM = 12
 _LEAST_APART_MM = 80
+_FARTHEST_NIPPLE_MM = 150  # from the midline
+_UNEQUAL_MM = 35
+_OVER_SUPPRESSED_FAT = 1.27
 
 
 @dataclass(frozen=True, eq=False)
 class Body:
     grid: Grid
-    front: (
-        np.ndarray
-    )  # (up, left): the index of the skin from the front; the grid's depth where there is none
+    front: np.ndarray  # (up, left): the skin's index from the front; the grid's depth where there is none
     depth_mm: np.ndarray  # below the skin; 0 in air
 
     def fat_is_dark(self, pre: np.ndarray, late: np.ndarray) -> bool:
-        """Fat hardly enhances. So it is suppressed if the brightest tissue under the skin does."""
-        behind_mm = (np.arange(pre.shape[1])[:, None] - self.front[:, None]) * self.grid.spacing_mm[1]
-        forward = self.front <= np.median(self.front[self.front < pre.shape[1]])
-        near = (self.depth_mm > 0) & (behind_mm < 40) & forward[:, None]
-        signal, gain = (pre + late)[near], (late - pre)[near]
-        low, high = np.percentile(signal, (30, 80))
-        dark, bright = (
-            np.median(gain[part] / (signal[part] + 1e-6)) for part in (signal <= low, signal >= high)
+        """Vessels and gland outshine suppressed fat, before contrast and after. Bright fat they just reach.
+
+        Fat's signal is taken under the skin, where even the densest breast has some.
+        """
+        forward = np.arange(pre.shape[1])[:, None] < np.percentile(self.front[self.front < pre.shape[1]], 75)
+        layer = (self.depth_mm > 4) & (self.depth_mm < 9) & forward
+        window = np.ceil(40 / self.grid.spacing_mm).astype(int)
+        total, share = (
+            ndimage.uniform_filter(part, window) for part in (pre * layer, layer.astype(np.float32))
         )
-        return bool(bright > min(0.04, dark / 2))
+        if not (near := forward & (self.depth_mm > 4) & (share > 0.03)).any():
+            return True
+        fat = total[near] / share[near] + 1e-6
+        risen = (late - ndimage.maximum_filter(pre, 3))[near] / fat  # by more than motion can explain
+        enhancing = risen >= np.percentile(risen, 99)
+        before, after = (
+            np.median((part[near] / fat)[enhancing]) for part in (ndimage.uniform_filter(pre, 3), late)
+        )
+        return bool(np.sqrt(abs(before * after)) > _OVER_SUPPRESSED_FAT)
 
 
 @dataclass(frozen=True)
@@ -48,11 +59,13 @@ class Mound:
 
 def find_body(signal: np.ndarray, grid: Grid) -> Body | None:
     """`signal` is the mean of the phases, which has the least noise."""
-    soft = smoothed(signal, grid, 1.2)
-    air, bright = _air_level(soft), np.percentile(soft[::2, ::2, ::2], 98)
+    soft = smoothed(signal / shading_of_air(signal, grid), grid, 1.2)
+    air, bright = air_level(soft), np.percentile(soft[::2, ::2, ::2], 98)
+    ripple = np.percentile(np.abs(np.diff(soft[::2, : soft.shape[1] // 2 + 4 : 3, ::2], axis=1)), 30)
+    clear_of_air = max(1.15 * air + 0.02 * bright, air + 5 * ripple)
     highest, lowest = ndimage.maximum_filter(soft, 3), ndimage.minimum_filter(soft, 3)
-    # Blur carries bright skin out into the air, so a voxel must also reach a share of its brightest neighbour.
-    tissue = soft > np.maximum(min(1.15 * air + 0.02 * bright, 0.4 * bright), air + 0.3 * (highest - air))
+    # Blur carries bright skin out into the air, so a voxel must reach a share of its brightest neighbour.
+    tissue = soft > np.maximum(min(clear_of_air, 0.4 * bright), air + 0.3 * (highest - air))
     # Air near the coil is hazy, but far darker than the body beside it, which also begins with an edge.
     around = ndimage.uniform_filter(soft, np.ceil(40 / grid.spacing_mm).astype(int))
     solid = (
@@ -84,10 +97,10 @@ def find_mounds(body: Body) -> list[Mound]:
         [np.minimum.accumulate(skyline[first::-1])[:0:-1], np.minimum.accumulate(skyline[first:])]
     )
     apart = np.abs(np.arange(len(skyline)) - first) * spacing[2] >= _LEAST_APART_MM
-    rise = (skyline - lowest_between) * apart
-    second = int(rise.argmax())
+    rises = apart & (skyline - lowest_between >= _LEAST_CLEFT_MM)
     shares, cleft = [slice(0, len(skyline))], None
-    if rise[second] >= _LEAST_CLEFT_MM:
+    second = int(np.where(rises, skyline, -np.inf).argmax())  # an arm rises too, but from further back
+    if rises.any() and _are_a_pair(body.grid, skyline, first, second):
         low, high = sorted((first, second))
         floor = np.flatnonzero(skyline[low:high] <= skyline[low:high].min() + 4)
         middle = low + int(np.median(floor))
@@ -106,15 +119,12 @@ def find_mounds(body: Body) -> list[Mound]:
     return mounds
 
 
-def _air_level(signal: np.ndarray) -> float:
-    """The commonest of the darker values in the front half, by repeated halving of the densest range."""
-    values = np.sort(signal[::2, : max(1, signal.shape[1] // 2) : 2, ::2], axis=None)
-    values = values[: max(1, int(0.7 * len(values)))]
-    while len(values) > 8:
-        half = len(values) // 2
-        start = int((values[half : 2 * half] - values[:half]).argmin())
-        values = values[start : start + half]
-    return float(values.mean())
+def _are_a_pair(grid: Grid, skyline: np.ndarray, first: int, second: int) -> bool:
+    """Unlike a breast and an arm, two breasts straddle the midline or reach about as far forward."""
+    up, back = np.divide(grid.shape[:2], 2)
+    leftward_mm = grid.to_lps_mm(np.array([(up, back, first), (up, back, second)]))[:, 0]
+    straddle = leftward_mm.prod() < 0 and abs(leftward_mm[1]) < _FARTHEST_NIPPLE_MM
+    return bool(straddle or skyline[first] - skyline[second] < _UNEQUAL_MM)
 
 
 def _overhung(outside: np.ndarray, clear: np.ndarray) -> np.ndarray:

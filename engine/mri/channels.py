@@ -6,13 +6,12 @@ from weakref import ref
 import numpy as np
 
 from engine.errors import NotScored
-from engine.mri.findings import Box, Dynamic
+from engine.mri.findings import WHOLE, Box, Dynamic
 
 _SCALES = (40.0, 0.3, 0.12)
-_WHOLE: Box = (slice(None), slice(None), slice(None))
 
 
-def channels(dynamic: Dynamic, box: Box = _WHOLE) -> np.ndarray:
+def channels(dynamic: Dynamic, box: Box = WHOLE) -> np.ndarray:
     """float32, (3, slices, rows, columns). With one post-contrast phase DCE-out is all zeros.
 
     A box gives the same values as that part of the whole.

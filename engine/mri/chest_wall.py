@@ -1,7 +1,7 @@
 """The front of the chest muscles behind one breast. Volumes are upright: (up, back, left).
 
-The wall is faint in places, and gland and tumour have stronger edges. But it alone is an edge that runs, smooth
-and bowed forward, across the whole breast without leaving the body. So every such surface is tried.
+The wall is faint in places, and gland and tumour have stronger edges. But it alone is an edge that runs,
+smooth and bowed forward, across the whole breast without leaving the body. So every such surface is tried.
 """
 
 from itertools import product
@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from engine.mri.body import Body, Mound
+from engine.mri.shading import air_level
 
 _COLUMN_MM = 8
 _REACH_MM = (90, 70)  # up and sideways from the nipple
@@ -29,13 +30,15 @@ def wall_votes(signal: np.ndarray, enhancing: np.ndarray, body: Body, fat_satura
     contrast -= ndimage.uniform_filter1d(contrast.clip(-0.1, 0.1), int(40 / step), 1)  # shading is no edge
     votes = np.maximum(contrast / (np.abs(contrast) + 0.08), -0.4)
     votes -= _slab(enhancing.astype(np.float32), max(1, round(10 / step)))  # muscle hardly enhances
-    votes *= body.depth_mm > 6
+    # Where the scanner's distortion correction left a blank margin, its edge is no wall.
+    blank = ndimage.maximum_filter1d(soft < 0.25 * air_level(signal), 2 * round(8 / step) + 1, axis=1)
+    votes *= (body.depth_mm > 6) & ~blank
     in_air = np.arange(signal.shape[1])[:, None] < body.front[:, None] - 4 / step
     return np.where(in_air, -0.7 * (body.front < signal.shape[1])[:, None], votes).astype(np.float32)
 
 
 def find_wall(votes: np.ndarray, body: Body, mound: Mound, outward: int) -> np.ndarray:
-    """(up, left): the wall's index from the front, past the grid when none is seen. `outward` is +1 on her left."""
+    """(up, left): the wall's index from the front; past the grid if unseen. `outward` is +1 on her left."""
     spacing, (ups, depth, lefts) = body.grid.spacing_mm, votes.shape
     up_mm = (np.arange(ups) - mound.apex[0]) * spacing[0]
     out_mm = (np.arange(lefts) - mound.apex[2]) * spacing[2] * outward

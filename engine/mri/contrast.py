@@ -1,6 +1,7 @@
 """Where contrast arrived, by the pixels. Headers propose the phases and their order; this confirms them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -13,6 +14,7 @@ from engine.mri.phases import ORDER_UNKNOWN, Phase, times_s
 from engine.mri.series import NO_CONTRAST, NO_PRE_CONTRAST
 
 _LEAST_ENHANCING_ML = 0.1
+_LEAST_GAIN_STEP = 1.2
 _SHORTEST_STEP_S = 45
 _LONGEST_FIRST_STEP_S = 120
 
@@ -42,6 +44,24 @@ def confirmed_phases(phases: Sequence[Phase], volumes: Sequence[np.ndarray], gri
     arrival = next(index for index, ml in enumerate(risen) if ml > 0.1 * max(risen))
     used = alike[arrival - 1 :]
     return _thinned(used, times_s([phases[index] for index in used]))
+
+
+def receiver_gains(phases: Sequence[Phase], volumes: Sequence[np.ndarray]) -> list[float]:
+    """Each phase's gain against the first's. A scanner may tune itself between series and not say so.
+
+    Air and fat take up no contrast, so the darker voxels show it. Within 20% a change could be enhancement.
+    """
+    gains = [1.0]
+    for (earlier, before), (later, after) in pairwise(zip(phases, volumes, strict=True)):
+        before, after = (ndimage.uniform_filter(volume[::2, ::2, ::2], 2) for volume in (before, after))
+        both, step = before * after, 1.0
+        if earlier.series_uid != later.series_uid and (seen := (before > 0) & (after > 0)).any():
+            dark = seen & (both <= np.percentile(both[seen], 40))
+            low, middle, high = np.percentile(after[dark] / before[dark], (25, 50, 75)).tolist()
+            # Another kind of image differs from place to place, and a gain does not.
+            step = middle if high < 1.3 * low and max(middle, 1 / middle) > _LEAST_GAIN_STEP else 1.0
+        gains.append(gains[-1] * step)
+    return gains
 
 
 def capped_times_s(phases: Sequence[Phase]) -> tuple[float, ...] | None:

@@ -12,6 +12,8 @@ from engine.study import Instance
 from engine.terms import Side
 
 Box = tuple[slice, slice, slice]
+WHOLE: Box = (slice(None), slice(None), slice(None))
+_INITIAL_S = 120
 
 
 class Plane(StrEnum):
@@ -58,6 +60,16 @@ class Dynamic:
     protocol: str  # scanner model, plane and kind of sequence: the key of a bundle's validation
     series_names: tuple[str, ...]  # number and description of each series used
 
+    def before_and_early(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        return self.phases[0][box], self.phases[self.early][box]
+
+    @property
+    def early(self) -> int:
+        """The phase that ends BI-RADS's initial two minutes. Never the last, unless it is the only one."""
+        times = self.times_s or ()
+        middles_s = {index: (times[index - 1] + times[index]) / 2 for index in range(2, len(times) - 1)}
+        return max((index for index, middle_s in middles_s.items() if middle_s <= _INITIAL_S), default=1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
@@ -76,6 +88,7 @@ class Region:
     size_mm: float
     volume_ml: float
     enhancement_pct: tuple[float, ...]  # over pre-contrast, for each phase: 0 first
+    initial_enhancement_pct: float  # the highest of those in the first two minutes
     curve: Curve | None  # None with one post-contrast phase
     score: float  # 0 to 1, for ranking; not a probability
     method: str
@@ -99,4 +112,5 @@ class Mri:
     used: tuple[Instance, ...]
     left_out: tuple[LeftOut, ...]
     notes: tuple[str, ...]
+    implant: bool = False  # some header of the study speaks of one
     prior_date: date | None = None

@@ -1,6 +1,7 @@
 """Moving between a scanner's grid and the coarser, upright ones on which the anatomy is worked out."""
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import ndimage
 
 from engine.mri.findings import Box, Grid
@@ -114,3 +115,35 @@ def main_parts(mask: np.ndarray) -> np.ndarray:
     labels, _ = ndimage.label(mask)
     sizes = np.bincount(labels.ravel())
     return mask & (sizes >= sizes[1:].max(initial=0) / 5)[labels]
+
+
+def resampled(
+    volume: np.ndarray,
+    grid: Grid,
+    onto: Grid,
+    transform: sitk.Transform | None = None,
+    outside: float | None = None,
+) -> np.ndarray:
+    """Linearly interpolated. Beyond its grid a volume has the value `outside`, or else its nearest one."""
+    origin, spacing, direction = _placement(onto.affine)
+    image = as_image(volume.astype(np.float32, copy=False), grid.affine)
+    placed = (onto.shape[::-1], transform or sitk.Transform(), sitk.sitkLinear, origin, spacing, direction)
+    return sitk.GetArrayFromImage(
+        sitk.Resample(image, *placed, outside or 0.0, sitk.sitkFloat32, outside is None)
+    )
+
+
+def as_image(volume: np.ndarray, affine: np.ndarray) -> sitk.Image:
+    image = sitk.GetImageFromArray(volume, isVector=volume.ndim == 4)
+    origin, spacing, direction = _placement(affine)
+    image.SetOrigin(origin)
+    image.SetSpacing(spacing)
+    image.SetDirection(direction)
+    return image
+
+
+def _placement(affine: np.ndarray) -> tuple[list[float], list[float], list[float]]:
+    """Origin, spacing and direction as SimpleITK takes them, with columns first."""
+    steps = affine[:3, 2::-1]
+    spacing = np.linalg.norm(steps, axis=0)
+    return affine[:3, 3].tolist(), spacing.tolist(), (steps / spacing).ravel().tolist()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from engine.mri.anatomy import Anatomy
 from engine.mri.findings import Box, Breast, Curve, Region
 from engine.mri.grids import (
     Upright,
@@ -14,11 +15,13 @@ from engine.mri.grids import (
     cropped,
     joined,
     nested,
+    resampled,
     smoothed,
     to_indices,
     voxel_ml,
 )
 from engine.mri.regions import describe_region, principal_axes
+from engine.mri.shading import shading_of_fat
 
 METHOD = "enhancement kinetics"
 MOST_REGIONS = 5
@@ -35,36 +38,39 @@ _CURVE_WEIGHTS = {Curve.WASHOUT: 1.0, Curve.PLATEAU: 0.85, None: 0.85, Curve.PER
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Uptake:
-    """A breast's gain of signal in the first post-contrast phase, on an upright grid of about 1.2 mm."""
+    """A breast's gain of signal in the first two minutes, on an upright grid of about 1.2 mm."""
 
     box: Box  # on the breast's grid
     view: Upright  # of that box
     apex_lps_mm: np.ndarray
     inside: np.ndarray  # the breast
+    shading: np.ndarray  # the factor that was divided out of all below
     gain: np.ndarray
     thick: np.ndarray  # the gain without whatever is thinner than a vessel
     least: np.ndarray  # the gain that counts as enhancing
     background: float  # the usual gain of what is not fat
 
 
-def measure_uptake(breast: Breast, depth_mm: np.ndarray, apex_lps_mm: np.ndarray) -> Uptake:
-    """`depth_mm` is the depth below the skin, on the breast's grid."""
+def measure_uptake(breast: Breast, anatomy: Anatomy, apex_lps_mm: np.ndarray) -> Uptake:
     dynamic = breast.dynamic
     box = box_around(breast.mask, dynamic.grid, 6)
     view = Upright(cropped(dynamic.grid, box), 1.2)
     inside = view.reduce(breast.mask[box]) > 0.4
-    pre, post = (smoothed(view.reduce(phase[box]), view.grid, 0.7) for phase in dynamic.phases[:2])
+    pre, post = (smoothed(view.reduce(phase), view.grid, 0.7) for phase in dynamic.before_and_early(box))
+    shading = shading_of_fat(pre, inside, view.grid, dynamic.fat_saturated)
+    pre, post = pre / shading, post / shading
     gain = post - pre
     least = least_gain(pre, gain, inside, dynamic.fat_saturated)
     level = pre[inside] if dynamic.fat_saturated else -pre[inside]
     background = max(0.0, float(np.median(gain[inside][level >= np.percentile(level, 80)])))
-    gain *= view.reduce(depth_mm[box]) > _SKIN_MM
+    gain *= resampled(anatomy.depth_mm, anatomy.grid, view.grid) > _SKIN_MM
     thick = ndimage.grey_opening(gain, footprint=ball(view.grid, _VESSEL_RADIUS_MM))
     return Uptake(
         box=box,
         view=view,
         apex_lps_mm=apex_lps_mm,
         inside=inside,
+        shading=shading,
         gain=gain,
         thick=thick,
         least=least,
@@ -91,7 +97,7 @@ def find_regions(breast: Breast, uptake: Uptake, other: Uptake | None) -> tuple[
         if mask.sum() < _LEAST_VOXELS:
             continue
         region = describe_region(breast, box, mask, score=0.0, method=METHOD)
-        if region.enhancement_pct[1] >= 100 * LEAST_UPTAKE and not _is_nipple(region, uptake):
+        if region.initial_enhancement_pct >= 100 * LEAST_UPTAKE and not _is_nipple(region, uptake):
             strength = float(np.percentile(uptake.thick[part_box][part], 90))
             likeness = min(1.0, _opposite(region, uptake, other) / strength) if other else 0.0
             regions.append(replace(region, score=_score(region, likeness)))
@@ -157,7 +163,8 @@ def _on_stored_voxels(
     core = uptake.view.expand(whole)
     around = box_around(core, uptake.view.source, 3)
     stored = nested(uptake.box, around, dynamic.grid)
-    gain = smoothed(dynamic.phases[1][stored] - dynamic.phases[0][stored], dynamic.grid, 0.6)
+    pre, post = dynamic.before_and_early(stored)
+    gain = smoothed(post - pre, dynamic.grid, 0.6) / uptake.shading[box][part].mean()
     reach = ndimage.binary_dilation(core[around], ball(dynamic.grid, _VESSEL_RADIUS_MM))
     edge = (np.percentile(gain[core[around]], 75) + background) / 2
     return stored, reach & (gain >= edge) & breast.mask[stored]
@@ -178,7 +185,7 @@ def _opposite(region: Region, uptake: Uptake, other: Uptake) -> float:
 
 def _score(region: Region, likeness: float) -> float:
     """0 to 1, rising with uptake, washout, size and difference from the other breast. For ranking only."""
-    uptake = min(1.0, region.enhancement_pct[1] / 150) ** 0.5
+    uptake = min(1.0, region.initial_enhancement_pct / 150) ** 0.5
     diameter_mm = 10 * (6 * region.volume_ml / np.pi) ** (1 / 3)
     size = diameter_mm**2 / (diameter_mm**2 + 12**2)
     return float(uptake * _CURVE_WEIGHTS[region.curve] * size * (1 - 0.4 * likeness))

@@ -6,24 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from engine.errors import LeftOut, Reason, Refusal
+from engine.errors import LeftOut
 from engine.mri import sequences
-from engine.mri.anatomy import Anatomy, Outline, find_anatomy, looks_like_breasts
-from engine.mri.contrast import capped_times_s, confirmed_phases
-from engine.mri.findings import Breast, Dynamic, Mri
+from engine.mri.anatomy import Anatomy, Outline, find_anatomy
+from engine.mri.contrast import capped_times_s
+from engine.mri.findings import WHOLE, Breast, Dynamic, Mri
 from engine.mri.grids import Upright, box_around, cropped
+from engine.mri.intake import Confirmed, confirm, select
 from engine.mri.kinetics import Uptake, find_regions, measure_uptake
 from engine.mri.phases import Phase
 from engine.mri.registration import find_motion
-from engine.mri.series import DynamicSeries, find_dynamics, named_as_breast
+from engine.mri.series import DynamicSeries, one_header_a_series
 from engine.mri.tissue import find_gland, measure_tissue
-from engine.mri.volumes import phase_reader
 from engine.options import Options
 from engine.study import Study, text
 from engine.terms import Side
-
-_WORKING_MM = 2.0
-_NOT_A_BREAST_STUDY = "This is not a breast study."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,18 +37,10 @@ class _Seen:
 
 def measure_mri(study: Study, options: Options) -> Mri:
     """Raises `Refusal` when the study cannot be assessed."""
-    named = named_as_breast(study)
-    if named is False:
-        raise Refusal(Reason.NOT_A_BREAST_STUDY, _NOT_A_BREAST_STUDY)
-    try:
-        selection = find_dynamics(study, options)
-    except Refusal:
-        if named or any(sequences.is_prone(instance.header) for instance in study.instances):
-            raise
-        raise Refusal(Reason.NOT_A_BREAST_STUDY, _NOT_A_BREAST_STUDY) from None
+    selection = select(study, options)
     seen: dict[Side, _Seen] = {}
     for series in selection.dynamics:
-        seen = _read(series, is_named=bool(named)) | seen
+        seen = _read(series, confirm(series, study)) | seen
     breasts = {side: _measured(seen[side], seen.get(side.other)) for side in Side if side in seen}
     used = {i.frame.instance.uid for one in seen.values() for phase in one.phases for i in phase.images}
     return Mri(
@@ -62,32 +51,27 @@ def measure_mri(study: Study, options: Options) -> Mri:
             for instance in study.instances
             if instance.uid not in used
         ),
+        implant=any(sequences.says_implant(header) for header in one_header_a_series(study)),
         notes=tuple(
             dict.fromkeys([*selection.notes, *(n for b in breasts.values() for n in _notes(b, breasts))])
         ),
     )
 
 
-def _read(series: DynamicSeries, is_named: bool) -> dict[Side, _Seen]:
-    read, view = phase_reader(), Upright(series.grid, _WORKING_MM)
-    coarse = [view.reduce(read(phase)) for phase in series.phases]
-    if not is_named and not looks_like_breasts(np.mean(coarse, axis=0), view.grid):
-        raise Refusal(Reason.NOT_A_BREAST_STUDY, _NOT_A_BREAST_STUDY)
-    confirmed = confirmed_phases(series.phases, coarse, view.grid)
-    phases, coarse = [series.phases[i] for i in confirmed], [coarse[i] for i in confirmed]
+def _read(series: DynamicSeries, confirmed: Confirmed) -> dict[Side, _Seen]:
+    phases, view = confirmed.phases, confirmed.view
     header = phases[1].images[0].header
     anatomy = find_anatomy(
-        coarse,
+        confirmed.coarse,
         view.grid,
         said_fat_saturated=sequences.says_fat_saturated(header),
-        said_side=next((side for side in Side if side.letter == text(header, "Laterality")), None),
+        said_side=sequences.said_side(header),
     )
-    volumes = [read(phase) for phase in phases]
-    _correct_motion(volumes, coarse, view, anatomy)
+    _correct_motion(confirmed, anatomy)
     kind = "fat-saturated" if anatomy.fat_saturated else "without fat saturation"
     dynamic = Dynamic(
         grid=series.grid,
-        phases=tuple(volumes),
+        phases=tuple(confirmed.volumes),
         times_s=capped_times_s(phases),
         frames=tuple(image.frame for image in phases[1].images),
         plane=series.plane,
@@ -95,14 +79,13 @@ def _read(series: DynamicSeries, is_named: bool) -> dict[Side, _Seen]:
         protocol=f"{text(header, 'ManufacturerModelName') or 'unnamed scanner'}, {series.plane}, {kind}",
         series_names=tuple(dict.fromkeys(phase.series_name for phase in phases)),
     )
-    depth_mm = view.expand(anatomy.depth_mm.clip(0, 255).round().astype(np.uint8))
     seen = {}
     for outline in anatomy.outlines:
         breast = _outlined(outline, dynamic, view)
         seen[outline.side] = _Seen(
             breast=breast,
             phases=phases,
-            uptake=measure_uptake(breast, depth_mm, outline.apex_lps_mm),
+            uptake=measure_uptake(breast, anatomy, outline.apex_lps_mm),
             view=view,
             mask=outline.mask,
             depth_mm=anatomy.depth_mm,
@@ -110,10 +93,9 @@ def _read(series: DynamicSeries, is_named: bool) -> dict[Side, _Seen]:
     return seen
 
 
-def _correct_motion(
-    volumes: list[np.ndarray], coarse: list[np.ndarray], view: Upright, anatomy: Anatomy
-) -> None:
+def _correct_motion(confirmed: Confirmed, anatomy: Anatomy) -> None:
     """Register the phases to the first post-contrast one, in place, in a box around each breast."""
+    volumes, coarse, view = confirmed.volumes, confirmed.coarse, confirmed.view
     for outline in anatomy.outlines:
         near = box_around(outline.mask, view.grid, 6)
         where = ndimage.maximum_filter(outline.mask[near], 3)
@@ -149,7 +131,7 @@ def _measured(seen: _Seen, other: _Seen | None) -> Breast:
     lesions = np.zeros_like(breast.mask)
     for region in regions:
         lesions[region.box] |= region.mask
-    pre, post = (view.reduce(phase) for phase in breast.dynamic.phases[:2])
+    pre, post = (view.reduce(phase) for phase in breast.dynamic.before_and_early(WHOLE))
     gland = find_gland(pre, seen.mask, seen.depth_mm, view.grid, breast.dynamic.fat_saturated)
     tissue = measure_tissue(gland, pre, post, view.reduce(lesions) > 0, view.grid)
     return replace(

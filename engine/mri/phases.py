@@ -73,7 +73,7 @@ def phase_before_a_gap(phases: Sequence[Phase], study: Study) -> int | None:
     times = times_s(phases) or []
     gaps = np.diff(times)
     for index, (earlier, later) in enumerate(pairwise(phases)):
-        if _counter_skips(earlier, later) or _instance_numbers_skip(earlier, later, study):
+        if _counter_skips(earlier, later, index == 0) or _instance_numbers_skip(earlier, later, study):
             return index
         # The wait for the injection and a delayed last phase can be of any length, so they need more proof.
         others = np.delete(gaps, [0, index]) if times else gaps
@@ -164,14 +164,14 @@ def _in_order(phases: list[Phase]) -> list[Phase]:
     return [phases[index] for index in order]
 
 
-def _counter_skips(earlier: Phase, later: Phase) -> bool:
+def _counter_skips(earlier: Phase, later: Phase, is_first: bool) -> bool:
     """Temporal positions, or descriptions such as "Ph2/..." and "2nd pass", leave a number out."""
     before, after = earlier.images[0].temporal_index, later.images[0].temporal_index
     if before is not None and after is not None and after - before > 1:
         return True
     found = [_ORDINAL.search(phase.series_name) for phase in (earlier, later)]
     first, second = (int(match[1] or match[2]) if match else 0 for match in found)
-    return second - first > 1
+    return second - first > 1 and (first > 0 or is_first)
 
 
 def _instance_numbers_skip(earlier: Phase, later: Phase, study: Study) -> bool:

@@ -54,7 +54,7 @@ def compare_with_prior(mri: Mri, prior: Mri) -> Mri:
 def overlaps_later_tumour(
     earlier: Breast, regions: Sequence[Region], later: Breast, tumour: np.ndarray
 ) -> bool | None:
-    """The localisation measure of Hirsch et al. None when the exams cannot be aligned or the place was not imaged.
+    """The localisation measure of Hirsch et al. None if the exams do not align or the place was not imaged.
 
     `regions` are on the earlier grid. `tumour` is a mask on the whole later grid.
     """
@@ -118,7 +118,7 @@ def _change(region: Region, breast: Breast, warp: Warp, prior: Breast) -> Change
 def _from_pixels(prior: Breast, box: Box, near: np.ndarray) -> Change | None:
     """The prior may show a focus that was too small or too low in rank to be reported."""
     dynamic = prior.dynamic
-    pre, post = (smoothed(phase[box], dynamic.grid, 0.8) for phase in dynamic.phases[:2])
+    pre, post = (smoothed(phase, dynamic.grid, 0.8) for phase in dynamic.before_and_early(box))
     gain = post - pre
     enhancing = near & (gain > least_gain(pre, gain, prior.mask[box], dynamic.fat_saturated))
     if not enhancing.any():

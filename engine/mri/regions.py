@@ -18,6 +18,7 @@ def describe_region(breast: Breast, box: Box, mask: np.ndarray, *, score: float,
     x, y, z = points_mm.mean(axis=0).tolist()
     signal = [float(phase[box][mask].mean()) for phase in breast.dynamic.phases]
     before = max(signal[0], 0.01 * max(signal), 1e-6)
+    initial = max(signal[1 : breast.dynamic.early + 1])
     return Region(
         box=box,
         mask=mask.copy(),
@@ -26,7 +27,8 @@ def describe_region(breast: Breast, box: Box, mask: np.ndarray, *, score: float,
         size_mm=size_mm(points_mm, grid),
         volume_ml=len(points_mm) * voxel_ml(grid),
         enhancement_pct=tuple(100 * (value - signal[0]) / before for value in signal),
-        curve=_curve(signal[1], signal[-1]) if len(signal) > 2 else None,
+        initial_enhancement_pct=100 * (initial - signal[0]) / before,
+        curve=_curve(initial, signal[-1]) if len(signal) > 2 else None,
         score=score,
         method=method,
     )

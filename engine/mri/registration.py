@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import SimpleITK as sitk  # noqa: N813
+import SimpleITK as sitk
 from scipy import fft, ndimage
 
 from engine.mri.findings import Grid
-from engine.mri.grids import Upright, smoothed, to_indices
+from engine.mri.grids import Upright, as_image, resampled, smoothed, to_indices
 
 Level = tuple[float, float, int]  # voxel size and window sigma in millimetres, and the number of steps
 
@@ -41,7 +41,7 @@ class Warp:
 
     def resample(self, volume: np.ndarray, grid: Grid, onto: Grid, outside: float = 0.0) -> np.ndarray:
         """The moving volume as seen from the fixed one."""
-        return _resampled(volume, grid, onto, self._transform, outside)
+        return resampled(volume, grid, onto, self._transform, outside)
 
     def undo(self, volume: np.ndarray, grid: Grid, where: np.ndarray) -> None:
         """Resample a volume in place, inside a mask only. `grid` runs along the warp's axes, in any order.
@@ -67,7 +67,7 @@ class Warp:
         affine = self.grid.affine.copy()
         affine[:3, 3] = self.grid.to_lps_mm(np.full(3, -2))  # SimpleITK shifts nothing beyond the grid
         padded = np.pad(self.shifts_mm.astype(float), [(2, 2)] * 3 + [(0, 0)], mode="edge")
-        return sitk.DisplacementFieldTransform(_image(padded, affine))
+        return sitk.DisplacementFieldTransform(as_image(padded, affine))
 
 
 def mirrored(grid: Grid) -> Grid:
@@ -157,7 +157,7 @@ def _best_shift_mm(fixed: np.ndarray, fixed_grid: Grid, moving: np.ndarray, movi
         cube = Grid(tuple((np.ptp(corners, axis=0) // step_mm + 1).astype(int).tolist()), affine)
         coarse = Upright(grid, step_mm)
         pattern = local_contrast(coarse.reduce(volume), coarse.grid)
-        patterns.append(_resampled(pattern, coarse.grid, cube, sitk.Transform(), 0.0))
+        patterns.append(resampled(pattern, coarse.grid, cube, outside=0))
         origins.append(affine[:3, 3])
     shape = [fft.next_fast_len(a + b) for a, b in zip(patterns[0].shape, patterns[1].shape, strict=True)]
     match = fft.irfftn(fft.rfftn(patterns[1], shape) * fft.rfftn(patterns[0], shape).conj(), shape)
@@ -168,7 +168,7 @@ def _best_shift_mm(fixed: np.ndarray, fixed_grid: Grid, moving: np.ndarray, movi
 def _sharp_samples(padded: np.ndarray, at: np.ndarray) -> np.ndarray:
     """Values at (3, n) places of a volume padded by one, from a parabola along each axis.
 
-    Linear interpolation would blur the late phases and not the first, which in a small lesion reads as washout.
+    Linear interpolation would blur only the late phases, which in a small lesion reads as washout.
     """
     at = at.clip(0, np.array(padded.shape, np.float32)[:, None] - 3)
     nearest, strides = np.rint(at), (padded[0].size, padded.shape[2], 1)
@@ -184,28 +184,3 @@ def _sharp_samples(padded: np.ndarray, at: np.ndarray) -> np.ndarray:
 def _interpolation(at: np.ndarray, count: int) -> np.ndarray:
     """(len(at), count): linear weights of the nodes at each place."""
     return np.maximum(0, 1 - np.abs(at.clip(0, count - 1)[:, None] - np.arange(count))).astype(np.float32)
-
-
-def _resampled(
-    volume: np.ndarray, grid: Grid, onto: Grid, transform: sitk.Transform, outside: float
-) -> np.ndarray:
-    origin, spacing, direction = _placement(onto.affine)
-    image = _image(volume.astype(np.float32, copy=False), grid.affine)
-    placed = (onto.shape[::-1], transform, sitk.sitkLinear, origin, spacing, direction)
-    return sitk.GetArrayFromImage(sitk.Resample(image, *placed, outside))
-
-
-def _image(volume: np.ndarray, affine: np.ndarray) -> sitk.Image:
-    image = sitk.GetImageFromArray(volume, isVector=volume.ndim == 4)
-    origin, spacing, direction = _placement(affine)
-    image.SetOrigin(origin)
-    image.SetSpacing(spacing)
-    image.SetDirection(direction)
-    return image
-
-
-def _placement(affine: np.ndarray) -> tuple[list[float], list[float], list[float]]:
-    """Origin, spacing and direction as SimpleITK takes them, with columns first."""
-    steps = affine[:3, 2::-1]
-    spacing = np.linalg.norm(steps, axis=0)
-    return affine[:3, 3].tolist(), spacing.tolist(), (steps / spacing).ravel().tolist()

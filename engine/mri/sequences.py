@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pydicom import Dataset, uid
 
 from engine.study import numbers, text, values
+from engine.terms import Side
 
 _MR_IMAGES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 _LONGEST_T1_ECHO_MS = 30
@@ -32,6 +33,7 @@ _FAT_SETTING = _words(r"s?fs|we|fat")
 _FAT_SATURATED = _words(r"fs|fat.?sat\w*|spair|spir|water|e?thrive")
 _UNSATURATED = _words(r"(?:non?|not|without).?(?:fs|fat.?sat\w*)|nfs")
 _CONTRAST = _words(r"post|gad|gd|ce|\+ ?c|c\+")
+_IMPLANT = _words(r"sili[ck]on\w*|implant\w*")
 _BREAST = _words(
     r"[a-z]{0,9}breas\w*|mamma\w*|mammo\w*|mamas?|seins?|brust|borst|mrm|vibrant|bliss|dyn?a?views"
 )
@@ -94,6 +96,17 @@ def says_contrast(header: Dataset) -> bool:
     """Unreliable both ways: it only chooses the wording of a refusal."""
     agent = text(header, "ContrastBolusAgent").lower()
     return agent not in ("", "no", "none") or bool(_CONTRAST.search(text(header, "SeriesDescription")))
+
+
+def says_implant(header: Dataset) -> bool:
+    """Few scanners record an implant, but a woman who has one usually gets a silicone series."""
+    described = _IMPLANT.search(text(header, "SeriesDescription"))
+    return text(header, "BreastImplantPresent") == "YES" or bool(described)
+
+
+def said_side(header: Dataset) -> Side | None:
+    letter = text(header, "ImageLaterality") or text(header, "Laterality")
+    return next((side for side in Side if side.letter == letter), None)
 
 
 def is_prone(header: Dataset) -> bool:

@@ -41,10 +41,13 @@ def may_be_used(header: Dataset) -> bool:
     return sequences.why_unused(header) is None
 
 
+def one_header_a_series(study: Study) -> list[Dataset]:
+    return list({instance.series_uid: instance.header for instance in study.instances}.values())
+
+
 def named_as_breast(study: Study) -> bool | None:
     """What the study's MR headers call it; None when they do not say, or disagree."""
-    one_each = {instance.series_uid: instance.header for instance in study.instances}
-    headers = [header for header in one_each.values() if sequences.is_mr_image(header)]
+    headers = [header for header in one_header_a_series(study) if sequences.is_mr_image(header)]
     return sequences.names_the_breast(headers) if headers else False
 
 

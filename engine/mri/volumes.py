@@ -13,7 +13,7 @@ _PHASES_KEPT = 8
 
 
 def phase_reader() -> Callable[[Phase], np.ndarray]:
-    """Reads float32 volumes in rescaled units. It keeps the last few, and decodes a multi-frame object once."""
+    """Reads float32 volumes in rescaled units. Keeps the last few, and decodes a multi-frame object once."""
     stored = lru_cache(maxsize=1)(decode)
 
     @lru_cache(maxsize=_PHASES_KEPT)
