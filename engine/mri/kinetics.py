@@ -21,13 +21,13 @@ from engine.mri.grids import (
     voxel_ml,
 )
 from engine.mri.regions import describe_region, principal_axes
-from engine.mri.shading import shading_of_fat
 
 METHOD = "enhancement kinetics"
 MOST_REGIONS = 5
 
 LEAST_UPTAKE = 0.5  # BI-RADS: less is "slow"
 _LEAST_DIAMETER_MM = 5  # BI-RADS: less is a focus
+_LEAST_KEPT = 0.15  # of the initial enhancement
 _LEAST_VOXELS = 8
 _VESSEL_RADIUS_MM = 2.1
 _SKIN_MM = 3.5
@@ -44,7 +44,6 @@ class Uptake:
     view: Upright  # of that box
     apex_lps_mm: np.ndarray
     inside: np.ndarray  # the breast
-    shading: np.ndarray  # the factor that was divided out of all below
     gain: np.ndarray
     thick: np.ndarray  # the gain without whatever is thinner than a vessel
     least: np.ndarray  # the gain that counts as enhancing
@@ -57,8 +56,6 @@ def measure_uptake(breast: Breast, anatomy: Anatomy, apex_lps_mm: np.ndarray) ->
     view = Upright(cropped(dynamic.grid, box), 1.2)
     inside = view.reduce(breast.mask[box]) > 0.4
     pre, post = (smoothed(view.reduce(phase), view.grid, 0.7) for phase in dynamic.before_and_early(box))
-    shading = shading_of_fat(pre, inside, view.grid, dynamic.fat_saturated)
-    pre, post = pre / shading, post / shading
     gain = post - pre
     least = least_gain(pre, gain, inside, dynamic.fat_saturated)
     level = pre[inside] if dynamic.fat_saturated else -pre[inside]
@@ -70,7 +67,6 @@ def measure_uptake(breast: Breast, anatomy: Anatomy, apex_lps_mm: np.ndarray) ->
         view=view,
         apex_lps_mm=apex_lps_mm,
         inside=inside,
-        shading=shading,
         gain=gain,
         thick=thick,
         least=least,
@@ -97,7 +93,7 @@ def find_regions(breast: Breast, uptake: Uptake, other: Uptake | None) -> tuple[
         if mask.sum() < _LEAST_VOXELS:
             continue
         region = describe_region(breast, box, mask, score=0.0, method=METHOD)
-        if region.initial_enhancement_pct >= 100 * LEAST_UPTAKE and not _is_nipple(region, uptake):
+        if _holds_contrast(region, breast) and not _is_nipple(region, uptake):
             strength = float(np.percentile(uptake.thick[part_box][part], 90))
             likeness = min(1.0, _opposite(region, uptake, other) / strength) if other else 0.0
             regions.append(replace(region, score=_score(region, likeness)))
@@ -164,10 +160,16 @@ def _on_stored_voxels(
     around = box_around(core, uptake.view.source, 3)
     stored = nested(uptake.box, around, dynamic.grid)
     pre, post = dynamic.before_and_early(stored)
-    gain = smoothed(post - pre, dynamic.grid, 0.6) / uptake.shading[box][part].mean()
+    gain = smoothed(post - pre, dynamic.grid, 0.6)
     reach = ndimage.binary_dilation(core[around], ball(dynamic.grid, _VESSEL_RADIUS_MM))
     edge = (np.percentile(gain[core[around]], 75) + background) / 2
     return stored, reach & (gain >= edge) & breast.mask[stored]
+
+
+def _holds_contrast(region: Region, breast: Breast) -> bool:
+    """Even washout leaves much of it behind. A ghost of the heart comes and goes."""
+    left_pct = min(region.enhancement_pct[breast.dynamic.early :])
+    return 100 * LEAST_UPTAKE <= region.initial_enhancement_pct <= left_pct / _LEAST_KEPT
 
 
 def _is_nipple(region: Region, uptake: Uptake) -> bool:

@@ -1,4 +1,4 @@
-"""Smooth changes of brightness, as factors of about 1. Volumes are upright: (up, back, left)."""
+"""The air's brightness, and how it drifts across a volume. Volumes are upright: (up, back, left)."""
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from engine.mri.grids import Upright, resampled, smoothed
 _BLOCK_MM = 8
 _DARK_QUANTILE = 0.2
 _AIR_SPREAD = 0.15  # of its logarithm, around the fitted level
-_MOST_SHADING = 3.0
 
 
 def air_level(signal: np.ndarray) -> float:
@@ -23,9 +22,10 @@ def air_level(signal: np.ndarray) -> float:
 
 
 def shading_of_air(signal: np.ndarray, grid: Grid) -> np.ndarray:
-    """A scanner that evens out its coil lifts the noise in dim corners above the fat elsewhere.
+    """A factor of about 1 for each voxel.
 
-    Once that is divided out, one threshold finds the skin everywhere. Air that was set to zero shows nothing.
+    A scanner that evens out its coil lifts the noise in dim corners above the fat elsewhere. Once that is
+    divided out, one threshold finds the skin everywhere. Air that was set to zero shows nothing.
     """
     if air_level(signal) <= 1e-3 * np.percentile(signal[::2, ::2, ::2], 98):
         return np.ones_like(signal)
@@ -36,7 +36,7 @@ def shading_of_air(signal: np.ndarray, grid: Grid) -> np.ndarray:
         before_skin = np.maximum.accumulate(excess, axis=1) < 2 * _AIR_SPREAD
         return np.exp(-0.5 * (excess / _AIR_SPREAD) ** 2) * before_skin + 1e-9
 
-    air = _lower_plane(level, np.ones_like(level))
+    air = _lower_plane(level)
     for _ in range(5):
         air = _plane(level, airiness(level - air))
     for _ in range(3):
@@ -46,22 +46,12 @@ def shading_of_air(signal: np.ndarray, grid: Grid) -> np.ndarray:
     return np.exp(resampled(air - np.median(air), blocks.grid, grid))
 
 
-def shading_of_fat(pre: np.ndarray, breast: np.ndarray, grid: Grid, fat_saturated: bool) -> np.ndarray:
-    """How a breast's fat, and so all of its signal, fades from one end to the other."""
-    blocks, sign = Upright(grid, _BLOCK_MM), 1 if fat_saturated else -1
-    level = np.log(np.maximum(blocks.reduce(pre), 1e-3 * pre.max() + 1e-6))
-    weights = blocks.reduce(breast) ** 8 + 1e-9
-    fat = sign * _lower_plane(sign * level, weights)
-    shading = np.exp(fat - np.average(fat, weights=weights)).clip(1 / _MOST_SHADING, _MOST_SHADING)
-    return blocks.expand(shading.astype(np.float32))
-
-
-def _lower_plane(level: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _lower_plane(level: np.ndarray) -> np.ndarray:
     """The plane through the darker values: quantile regression, by reweighted least squares."""
-    plane = _plane(level, weights)
+    plane = _plane(level, np.ones_like(level))
     for _ in range(15):
         pull = np.abs(_DARK_QUANTILE - (level < plane)) / np.maximum(np.abs(level - plane), 0.02)
-        plane = _plane(level, weights * pull)
+        plane = _plane(level, pull)
     return plane
 
 
