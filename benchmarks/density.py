@@ -1,19 +1,19 @@
 """Breast mask and density against drawn masks and radiologists' grades, on held-out women.
 
-python benchmarks/density.py [--pictures DIR]
+python benchmarks/density.py [--pictures DIR] [--tuning]
 """
 
 import argparse
 import sys
 import tempfile
-
 from collections.abc import Callable, Iterable, Sequence
+from operator import contains
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy.stats import bootstrap, spearmanr
-from sklearn.metrics import cohen_kappa_score, roc_auc_score
+from sklearn.metrics import confusion_matrix, roc_auc_score
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -28,21 +28,23 @@ from engine.terms import Category
 
 TILE = (180, 300)
 WORST = 8
-GRADE_MIDDLES_PCT = (4, 19, 40, 62)
+COVERAGE = 0.95
 
 Measured = list[tuple[samples.Woman, Mammogram]]
 
 
 def measure(title: str, women: Iterable[samples.Woman]) -> Measured:
-    measured, refused = [], 0
+    measured, refused = [], []
     for woman in women:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 measured.append((woman, measure_mammogram(woman.study(Path(folder)), Options())))
-            except Refusal:
-                refused += 1
+            except Refusal as refusal:
+                refused.append(f"  {woman.name}: {refusal.message}")
     left_out = sum(len(mammogram.left_out) for _, mammogram in measured)
-    print(f"\n{title}: {len(measured)} women measured, {refused} refused, {left_out} views left out")
+    print(f"\n{title}: {len(measured)} women measured, {left_out} views left out, {len(refused)} refused")
+    for line in refused:
+        print(line)
     return measured
 
 
@@ -51,9 +53,8 @@ def report(name: str, statistic: Callable[..., float], *columns: Sequence[float]
     low, high = bootstrap(
         columns, statistic, paired=True, n_resamples=500, method="percentile", rng=0
     ).confidence_interval
-    print(
-        f"  {name}: {value:.3f} (95% {low:.2f} to {high:.2f}); {target} {'met' if value >= target else 'MISSED'}"
-    )
+    verdict = "met" if value >= target else "MISSED"
+    print(f"  {name}: {value:.3f} (95% {low:.3f} to {high:.3f}); {target} {verdict}")
 
 
 def pearson(first: np.ndarray, second: np.ndarray) -> float:
@@ -90,20 +91,25 @@ def against_grades(measured: Measured, pictures: Path | None, name: str) -> None
     report("Spearman", lambda x, y: spearmanr(x, y).statistic, found_pct, grades, target=0.75)
     report("quadratic kappa", kappa, estimates, grades, target=0.65)
     report("dense versus non-dense AUC", lambda x, y: roc_auc_score(y > 1, x), found_pct, grades, target=0.9)
-    for title, column in (("radiologists", given), ("estimated", estimated)):
-        print(
-            f"  {title}: " + ", ".join(f"{each} {column.count(each) / len(column):.0%}" for each in Category)
-        )
+    print_agreement(confusion_matrix(grades, estimates, labels=range(len(Category))))
 
-    def coverage(margin: float) -> float:
-        cuts = categories.DEFAULT_CUT_POINTS_PCT
-        pairs = zip(given, found_pct, strict=True)
-        return np.mean([grade in categories.plausible_categories(pct, cuts, margin) for grade, pct in pairs])
-
-    needed = next(margin for margin in np.arange(0, 10, 0.1) if coverage(margin) >= 0.9)
-    print(f"  grade among the plausible: {coverage(categories.MARGIN):.0%}; 90% needs margin {needed:.1f}")
+    roots = np.sqrt([0, *categories.DEFAULT_CUT_POINTS_PCT, 100])
+    errors = abs(np.sqrt(found_pct) - np.sqrt(found_pct).clip(roots[:-1][grades], roots[1:][grades]))
+    plausible = [mammogram.plausible_categories for _, mammogram in graded]
+    print(
+        f"  the grade is among the plausible categories for {np.mean([*map(contains, plausible, given)]):.0%}, "
+        f"with {np.mean([*map(len, plausible)]):.1f} categories on average; "
+        f"{COVERAGE:.0%} needs a margin of {np.quantile(errors, COVERAGE, method='higher'):.2f}"
+    )
     tiles = [overlay(mammogram.views[-1], f"{woman.name} grade {woman.grade}") for woman, mammogram in graded]
-    save_worst(pictures, name, tiles, abs(np.sqrt(found_pct) - np.sqrt(GRADE_MIDDLES_PCT)[grades]))
+    save_worst(pictures, name, tiles, errors)
+
+
+def print_agreement(counts: np.ndarray) -> None:
+    print("  given \\ estimated", *(f"{each:>4}" for each in Category), "share")
+    for grade, row in zip(Category, counts, strict=True):
+        print(f"  {grade:<17}", *(f"{count:4}" for count in row), f"{row.sum() / counts.sum():5.0%}")
+    print(f"  {'share':<17}", *(f"{share:4.0%}" for share in counts.sum(axis=0) / counts.sum()))
 
 
 def left_against_right(measured: Measured) -> None:
@@ -112,7 +118,8 @@ def left_against_right(measured: Measured) -> None:
 
 
 def kappa(first: np.ndarray, second: np.ndarray) -> float:
-    return cohen_kappa_score(first, second, labels=range(len(Category)), weights="quadratic")
+    """Cohen's, with quadratic weights."""
+    return 1 - np.mean((first - second) ** 2) / np.mean((first[:, None] - second) ** 2)
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> float:
@@ -122,7 +129,7 @@ def overlap(first: np.ndarray, second: np.ndarray) -> float:
 def overlay(found: ViewDensity, label: str) -> list[Image.Image]:
     """The view, and the same with dense tissue in red, muscle in blue and air in green."""
     view = found.view
-    low, high = np.percentile(view.image[view.breast], (1, 99.5))
+    low, high = np.percentile(view.image[view.breast], (3, 99.5))
     grey = (255 * (view.image - low) / (high - low)).clip(0, 255).astype(np.uint8)
     tinted = 0.65 * grey[..., None] + 90 * np.stack([found.dense, ~view.breast, found.pectoral], axis=-1)
     return [tile(grey, label), tile(tinted.astype(np.uint8), f"{found.percent_density:.0f}%")]
@@ -144,14 +151,16 @@ def save_worst(folder: Path | None, name: str, tiles: list[list[Image.Image]], e
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pictures", type=Path, metavar="DIR", help="write the worst cases here")
-    pictures = parser.parse_args().pictures
+    parser.add_argument("--tuning", action="store_true", help="measure the women who are not held out")
+    arguments = parser.parse_args()
+    pictures, held_out = arguments.pictures, not arguments.tuning
     if not DATA.is_dir():
         sys.exit(ABSENT)
-    against_masks(measure("DDSM, film with drawn masks", samples.outlined(held_out=True)), pictures)
-    screening = measure("RSNA 2022, screening", samples.graded("rsna-2022-jpg640", "rsna", held_out=True))
+    against_masks(measure("DDSM, film with drawn masks", samples.outlined(held_out)), pictures)
+    screening = measure("RSNA 2022, screening", samples.graded("rsna-2022-jpg640", "rsna", held_out))
     against_grades(screening, pictures, "screening")
     left_against_right(screening)
-    cancers = measure("CDD-CESM, breasts with a cancer", samples.graded("cdd-cesm", "cdd", held_out=True))
+    cancers = measure("CDD-CESM, breasts with a cancer", samples.graded("cdd-cesm", "cdd", held_out))
     against_grades(cancers, pictures, "cancers")
 
 

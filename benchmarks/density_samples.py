@@ -32,7 +32,6 @@ class Woman:
     name: str
     pictures: tuple[Picture, ...]
     grade: str = ""  # A to D
-    machine: str = ""
     drawn: Path | None = None
 
     def study(self, folder: Path) -> Study:
@@ -58,7 +57,7 @@ def graded(collection: str, prefix: str, held_out: bool) -> Iterator[Woman]:
                 )
                 for row in rows
             )
-            yield Woman(name=name, pictures=pictures, grade=rows[0]["density"], machine=rows[0]["machine_id"])
+            yield Woman(name=name, pictures=pictures, grade=rows[0]["density"])
 
 
 def outlined(held_out: bool) -> Iterator[Woman]:

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -38,33 +39,30 @@ def rows() -> list[Row]:
     network, view = ResNet18().eval(), torch.rand(1, 3, *Geometry().shape)
     with tempfile.TemporaryDirectory() as scratch, torch.inference_mode():
         if shared_data.DATA.is_dir():
-            everything = shared_data.real_mammograms()
-            folder, what = everything / "rsna-10011", "a real mammogram"
+            everything, what = shared_data.real_mammograms(), "the slowest real mammogram"
         else:
-            everything = folder = Path(scratch)
-            what = "a phantom mammogram"
-            write(mammogram(0, look="crisp", spacing_mm=0.1), folder)
-        turns = [
-            (
-                _cpu_seconds(lambda: measure_mammogram(read_studies([folder])[0], Options())),
-                _cpu_seconds(lambda: network(view)),
-            )
-            for _ in range(3)
-        ]
+            everything, what = Path(scratch), "a phantom mammogram"
+            write(mammogram(0, look="crisp", spacing_mm=0.1), everything / "phantom")
+        works = [partial(network, view), *(partial(_measure, folder) for folder in everything.iterdir())]
+        turns = [[_cpu_seconds(work) for work in works] for _ in range(3)]
         peak_mb = int(subprocess.check_output([sys.executable, "-c", _PEAK_ALONE, everything]))
     print(f"Density takes at most {peak_mb} MB in a process of its own.", file=sys.stderr)
     if peak_mb >= MEMORY_LIMIT_MB:
         raise AssertionError(f"Density takes {peak_mb} MB, and the limit is {MEMORY_LIMIT_MB}.")
-    ours_s, pass_s = map(median, zip(*turns, strict=True))
+    pass_s, *studies_s = map(median, zip(*turns, strict=True))
     return [
         Row(
             work=f"decoding, masking and density of {what} (CPU time)",
             baseline="two plain ResNet18 passes over one view",
-            ours_s=ours_s,
+            ours_s=max(studies_s),
             baseline_s=2 * pass_s,
             target=1,
         )
     ]
+
+
+def _measure(folder: Path) -> None:
+    measure_mammogram(read_studies([folder])[0], Options())
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:

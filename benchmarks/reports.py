@@ -3,6 +3,7 @@
 Both are timed warm, as in a worker. The assessment runs from files to findings.
 """
 
+import random
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from engine.study import read_studies
 from engine.terms import Population
 from training.phantoms.identity import write
 from training.phantoms.mammography import mammogram
-from training.phantoms.mri import exam
+from training.phantoms.mri import exam, field_of_view
 
 OPTIONS = Options(device="cpu", population=Population.WHITE)
 
@@ -36,8 +37,17 @@ def _inputs(scratch: Path) -> Iterator[tuple[str, Path]]:
     if shared_data.DATA.is_dir():
         yield "the real mammograms", shared_data.real_mammograms()
         yield "the real MRIs", shared_data.real_mris()
-    for what, images in (("a small phantom mammogram", mammogram(1)), ("a small phantom MRI", exam(1))):
-        yield what, write(images, scratch / what)[0].parent
+    seed = random.randrange(1_000_000)
+    phantoms = {
+        "a small phantom mammogram (2 mm pixels)": lambda: mammogram(seed),
+        "a large phantom mammogram (0.1 mm pixels)": lambda: mammogram(seed, spacing_mm=0.1),
+        "a small phantom MRI (4 × 2 × 2 mm voxels)": lambda: exam(seed),
+        "a large phantom MRI (1 × 0.8 × 0.8 mm voxels)": lambda: exam(
+            seed, grid=field_of_view(spacing_mm=(1, 0.8, 0.8))
+        ),
+    }
+    for what, images in phantoms.items():
+        yield what, write(images(), Path(tempfile.mkdtemp(dir=scratch)))[0].parent
 
 
 def _row(what: str, folder: Path, scratch: Path) -> Row:

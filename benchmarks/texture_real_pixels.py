@@ -6,12 +6,13 @@ then scores held-out women as the node would. It downloads the ImageNet weights.
 
 import sys
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 import pydicom
 from pydicom.uid import generate_uid
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.density_samples import Woman, graded
 from engine.bundle import CARD_FILE, Bundle
@@ -31,7 +32,7 @@ RECIPE = Recipe(
     name="Dense or not",
     geometry=Geometry(rows=112, columns=88, spacing_mm=2.5),
     curation=Curation(controls_per_cancer=2, reference_epochs=0),
-    fitting=Fitting(epochs=4, learning_rate=2e-4),
+    fitting=Fitting(epochs=4, learning_rate=3e-4, dropout=(0, 0)),
 )
 COLLECTIONS = {"rsna": "rsna-2022-jpg640", "cdd": "cdd-cesm"}
 FIELD_MM = 290  # the pictures have no spacing, and show about a detector's height
@@ -70,35 +71,39 @@ def write_cohort(prefix: str, folder: Path) -> Source:
     return source
 
 
-def report(model: TextureModel, prefix: str, women: Iterable[Woman], folder: Path) -> str:
-    scores, dense, unscored = [], [], 0
-    for woman in track(women, f"Scoring {prefix}"):
+def held_out_scores(model: TextureModel, prefix: str, folder: Path) -> pd.DataFrame:
+    """Whether each woman is `dense`, and her `score` if the node would give her one."""
+    rows = []
+    for woman in track(women_of(prefix, held_out=True), f"Scoring {prefix}"):
         write_study(woman, prefix, folder / woman.name)
         (study,) = read_studies([folder / woman.name])
         try:
-            scores.append(model.score(measure_mammogram(study, Options()), study.patient, None).score)
-            dense.append(woman.grade in DENSE)
+            score = model.score(measure_mammogram(study, Options()), study.patient, None).score
         except (NotScored, Refusal):
-            unscored += 1
-    auc = delong(scores, dense)
+            score = None
+        rows.append({"dense": woman.grade in DENSE, "score": score})
+    return pd.DataFrame(rows)
+
+
+def table_row(name: str, women: pd.DataFrame) -> str:
+    scored = women.dropna()
+    auc = delong(scored["score"], scored["dense"])
     interval = "{:.3f} ({:.2f}, {:.2f})".format(auc.value, *auc.interval)
-    return f"| {COLLECTIONS[prefix]} | {auc.cases} | {auc.controls} | {unscored} | {interval} |"
+    return f"| {name} | {auc.cases} | {auc.controls} | {len(women) - len(scored)} | {interval} |"
 
 
 def main(folder: Path) -> None:
     out = folder / "bundle"
     if not (out / CARD_FILE).exists():
-        Run([write_cohort(prefix, folder / prefix) for prefix in COLLECTIONS], RECIPE, folder / "work").train(
-            out
-        )
+        sources = [write_cohort(prefix, folder / prefix) for prefix in COLLECTIONS]
+        Run(sources, RECIPE, folder / "work").train(out)
     model = TextureModel(Bundle.open(out), Options())
-    rows = [report(model, prefix, women_of(prefix, True), folder / "held_out") for prefix in COLLECTIONS]
-    print(
-        "| held-out women | dense | not dense | not scored | AUC (95% CI) |",
-        "|---" * 5 + "|",
-        *rows,
-        sep="\n",
-    )
+    women = {
+        name: held_out_scores(model, prefix, folder / "held_out") for prefix, name in COLLECTIONS.items()
+    }
+    women["both"] = pd.concat(women.values())
+    print("| held-out women | dense | not dense | not scored | AUC (95% CI) |", "|---" * 5 + "|", sep="\n")
+    print(*map(table_row, women, women.values()), sep="\n")
 
 
 if __name__ == "__main__":

@@ -35,9 +35,9 @@ from training.texture.run import Run
 RECIPE = Recipe(
     geometry=Geometry(rows=104, columns=68, spacing_mm=2.0),
     curation=Curation(controls_per_cancer=2, reference_epochs=1),
-    fitting=Fitting(initial_weights=NO_WEIGHTS, epochs=2, learning_rate=2e-4, dropout=(0, 0)),
+    fitting=Fitting(initial_weights=NO_WEIGHTS, epochs=1, learning_rate=2e-4, dropout=(0, 0)),
 )
-TRAINING_WOMEN, TEST_WOMEN, SHUFFLES = 120, 150, 10
+TRAINING_WOMEN, TEST_WOMEN, SHUFFLES = 120, 100, 10
 SEEDS = {"D": 11, "N": 12, "D-tst": 13, "N-tst": 14}
 TABLE_LOOK = "crisp"  # the processed views of series C
 FLAVORS = "flav"
@@ -63,11 +63,8 @@ class Model:
     training: Intensity
 
     def scores(self, test: Run, kind: type[Loader] = Loader) -> pd.Series:
-        loader, learner = (
-            standardising(test, kind, self.training),
-            Learner(RECIPE.fitting, test.loader.device),
-        )
-        batches, scores = plain_batches(test, loader), []
+        learner = Learner(RECIPE.fitting, test.loader.device)
+        batches, scores = plain_batches(test, standardising(test, kind, self.training)), []
         for fitted in self.folds:
             fitted.checkpoint.restore(kept=learner.network)
             scores.append(torch.cat([learner.score(batch) for batch in batches]))
@@ -116,9 +113,13 @@ def is_case(test: Run, group: str = "IC or LTC") -> pd.Series:
     return test.intake.women["outcome"].isin(GROUPS[group])
 
 
+def with_interval(value: float, interval: tuple[float, float]) -> str:
+    return "{:.2f} ({:.2f}, {:.2f})".format(value, *interval)
+
+
 def table_row(series: str, name: str, scores: pd.Series, test: Run) -> str:
     aucs = (delong(scores, is_case(test, group)) for group in GROUPS)
-    cells = ("{:.2f} ({:.2f}, {:.2f})".format(each.value, *each.interval) for each in aucs)
+    cells = (with_interval(each.value, each.interval) for each in aucs)
     return f"| {' | '.join([series, name, *cells])} |"
 
 
@@ -154,26 +155,30 @@ def series(run: Run, danish: Run, dutch: dict[str, Run]) -> list[str]:
     for look in LOOKS:
         raw, flavored, cases = on_look[RAW, look], on_look[FLAVORS, look], is_case(dutch[look])
         gain = paired_test(flavored, raw, cases)
-        interval = "{:.2f} ({:.2f}, {:.2f})".format(gain.value, *gain.interval)
+        interval = with_interval(gain.value, gain.interval)
         lines.append(
             f"| {look} | {auc(raw, cases):.2f} | {auc(flavored, cases):.2f} | {interval} | {gain.p:.2g} |"
         )
     return lines
 
 
-def shuffles(run: Run, test: Run) -> str:
-    """Outcomes are dealt out anew before matching, and one fold is fitted and tested on the true ones."""
+def shuffles(run: Run, test: Run) -> list[str]:
+    """Outcomes are dealt out anew before matching, and one fold is fitted. A leak would lift its AUCs."""
     women = run.intake.women.query("cohort == 1 and fit_for_training")
-    aucs = []
+    in_validation, in_test = [], []
     for number in range(SHUFFLES):
         rng = seeded(RECIPE.seed, "shuffle", number)
         labels = women[["outcome", "usable_views"]].sample(frac=1, random_state=rng).set_axis(women.index)
         shuffled = women.assign(**labels)
         shuffled = shuffled.join(identify_noise(shuffled, RECIPE.curation, rng))
         model = train(run, f"shuffle {number}", shuffled, run.loader, folds=FOLDS[:1])
-        aucs.append(auc(model.scores(test), is_case(test)))
-    low, high = stats.ttest_1samp(aucs, 0.5).confidence_interval()
-    return f"Mean AUC over {SHUFFLES} label shuffles: {np.mean(aucs):.2f} (95% CI {low:.2f} to {high:.2f})."
+        in_validation.append(model.folds[0].history["all cancers"].iloc[-1])
+        in_test.append(auc(model.scores(test), is_case(test)))
+    lines = [f"| {SHUFFLES} label shuffles, tested on | mean AUC (95% CI) |", "|---|---|"]
+    for name, aucs in (("the validation fold's shuffled labels", in_validation), ("other women", in_test)):
+        interval = stats.ttest_1samp(aucs, 0.5).confidence_interval()
+        lines.append(f"| {name} | {with_interval(np.mean(aucs), interval)} |")
+    return lines
 
 
 def main(folder: Path) -> None:
@@ -181,7 +186,7 @@ def main(folder: Path) -> None:
     danish = prepared(folder, ["D-tst"], RAW, TEST_WOMEN)
     dutch = {look: prepared(folder, ["N-tst"], look, TEST_WOMEN) for look in (RAW, *LOOKS)}
     print(*series(run, danish, dutch), "", sep="\n", flush=True)
-    print(shuffles(run, dutch[TABLE_LOOK]))
+    print(*shuffles(run, dutch[TABLE_LOOK]), sep="\n")
 
 
 if __name__ == "__main__":

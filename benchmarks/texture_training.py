@@ -1,5 +1,7 @@
 """Texture training at full size on raw phantoms, beside a DataLoader that starts from the DICOM files."""
 
+import mmap
+import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -13,7 +15,9 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 
-from benchmarks.timing import Row, alternate
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from benchmarks.timing import HEADER, Row, alternate
 from engine.devices import choose_device
 from engine.mammography import flavor
 from engine.mammography.pixels import read_view
@@ -23,8 +27,8 @@ from engine.mammography.texture.network import TextureNetwork
 from engine.mammography.views import Slot, slot_of
 from engine.study import Instance
 from engine.terms import Side
-from training.archive import index_studies
-from training.cohort import Outcome
+from training.archive import studies_with
+from training.cohort import read_cohort
 from training.phantoms.mammography import write_cohort
 from training.texture.batches import Loader, list_views, moved
 from training.texture.cache import VIEWS_OF, ViewCache
@@ -37,6 +41,7 @@ WOMEN, DETECTOR_SPACING_MM = 2, 0.085
 # Small batches keep this short. At full size the time for a view hardly depends on them.
 RECIPE = Recipe(fitting=Fitting(initial_weights=NO_WEIGHTS, batch_size=2))
 WORK = f"texture training, {4 * WOMEN} views"
+ALL_VIEWS = sum(VIEWS_OF.values())
 Batches = Iterable[tuple[Tensor, Tensor]]
 
 
@@ -59,26 +64,31 @@ class FromFiles(Dataset):
         return moved(image, [height], RECIPE.augmentation, np.random.default_rng(index))[0], index % 2 == 0
 
 
-def measure(folder: Path) -> dict[str, float]:
+def cached_views(folder: Path) -> tuple[Loader, pd.DataFrame]:
+    """Write the phantoms, cache them, and plan an epoch of their views."""
     write_cohort(folder, WOMEN, 0, looks=["raw"], spacing_mm=DETECTOR_SPACING_MM)
-    studies, device = index_studies(folder), choose_device()
     cache = ViewCache(folder / "views", RECIPE.geometry)
-    files = cache.fill(studies, processes=1)
+    files = cache.fill(studies_with(folder), processes=1)
     views = cache.entry(files[0]).views.values()
     intensity = Intensity.pooled([view.moments for view in views])
-    loader = Loader(
-        cache, Statistics(training=intensity, devices={v.device: intensity for v in views}), device
-    )
-    plan = epoch_plan(
-        list_views(pd.DataFrame({"file": files, "views": sum(VIEWS_OF.values())}), "views"), 0, 0, ""
-    )
-    plan["is_cancer"] = plan["place"] % 2 == 0
+    statistics = Statistics(training=intensity, devices={view.device: intensity for view in views})
+    women = pd.DataFrame({"file": files, "views": ALL_VIEWS})
+    plan = epoch_plan(list_views(women, "views"), 0, 0, "")
+    return Loader(cache, statistics, choose_device()), plan.assign(is_cancer=plan["place"] % 2 == 0)
 
-    def cached() -> Iterator[tuple[Tensor, Tensor]]:
-        return training_batches(plan, RECIPE, loader, np.random.default_rng(0))
 
-    threads, dataset = torch.get_num_threads(), FromFiles([path for study in studies for path in study.paths])
-    from_files = DataLoader(dataset, RECIPE.fitting.batch_size, num_workers=threads if threads > 1 else 0)
+def from_cache(loader: Loader, plan: pd.DataFrame) -> Iterator[tuple[Tensor, Tensor]]:
+    return training_batches(plan, RECIPE, loader, np.random.default_rng(0))
+
+
+def timed_rows(folder: Path, loader: Loader, plan: pd.DataFrame) -> list[Row]:
+    device, threads = loader.device, torch.get_num_threads()
+    from_files = DataLoader(
+        FromFiles(sorted(folder.rglob("*.dcm"))),
+        RECIPE.fitting.batch_size,
+        num_workers=threads if threads > 1 else 0,
+        persistent_workers=threads > 1,
+    )
     learner, plain = Learner(RECIPE.fitting, device), TextureNetwork().to(device)
     optimiser = torch.optim.Adam(plain.parameters(), RECIPE.fitting.learning_rate)
 
@@ -94,21 +104,18 @@ def measure(folder: Path) -> dict[str, float]:
         return loss.item()
 
     for steps in (our_steps, plain_steps):
-        steps([next(cached())])
-    feeding = alternate({"feed": lambda: list(cached()), "feed from files": lambda: list(from_files)})
-    return feeding | alternate(
+        steps([next(from_cache(loader, plan))])
+    seconds = alternate(
+        {"feed": lambda: list(from_cache(loader, plan)), "feed from files": lambda: list(from_files)}
+    )
+    seconds |= alternate(
         {
-            "train": lambda: our_steps(cached()),
+            "train": lambda: our_steps(from_cache(loader, plan)),
             "train from files": lambda: our_steps(from_files),
             "train plainly": lambda: plain_steps(from_files),
         },
-        rounds=1,
+        rounds=2,
     )
-
-
-def rows() -> list[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        seconds = measure(Path(folder))
     comparisons = [
         (WORK, "plain DataLoader, plain PyTorch fp32", "train", "train plainly", 2),
         (WORK, "plain DataLoader, our training step", "train", "train from files", 2),
@@ -121,17 +128,41 @@ def rows() -> list[Row]:
     ]
 
 
-def curation_seconds(count: int) -> float:
+def rows() -> list[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        return timed_rows(Path(folder), *cached_views(Path(folder)))
+
+
+def feeding_megabytes(loader: Loader, plan: pd.DataFrame) -> float:
+    """The most memory that this process holds as the batches go by."""
+    pages = max(int(Path("/proc/self/statm").read_text().split()[1]) for _ in from_cache(loader, plan))
+    return pages * mmap.PAGESIZE / 1e6
+
+
+def curation_seconds(count: int, table: Path) -> float:
+    """CPU time from a registry table to the folds of both stages."""
     rng = np.random.default_rng(0)
-    outcomes = rng.choice(list(Outcome), count, p=[0.97, 0.01, 0.005, 0.015])
-    usable = np.where(outcomes == Outcome.HEALTHY, sum(VIEWS_OF.values()), VIEWS_OF[Side.LEFT])
-    women = pd.DataFrame({"age": rng.integers(50, 70, count), "outcome": outcomes, "usable_views": usable})
-    start = time.perf_counter()
+    cancer = rng.random(count) < 0.03
+    diagnosed = np.datetime64("2015-01-01") + rng.integers(2000, size=count)
+    columns = {"patient_id": range(count), "age": rng.integers(50, 70, count), "recalled": "yes"}
+    columns |= {"exam_date": "2015-01-01", "follow_up_end": "2021-01-01"}
+    pd.DataFrame(columns | {"diagnosis_date": pd.Series(diagnosed).where(cancer)}).to_csv(table, index=False)
+    start = time.process_time()
+    women = read_cohort(table).exams.assign(usable_views=np.where(cancer, VIEWS_OF[Side.LEFT], ALL_VIEWS))
     identify_noise(women, RECIPE.curation, rng)
-    filter_noise(women, pd.Series(rng.random(count)), RECIPE.curation, rng)
-    return time.perf_counter() - start
+    filter_noise(women, pd.Series(rng.random(count), women.index), RECIPE.curation, rng)
+    return time.process_time() - start
+
+
+def main(folder: Path) -> None:
+    loader, plan = cached_views(folder)
+    for longer in (pd.concat([plan] * times) for times in (2, 20)):
+        print(f"Memory while feeding {len(longer)} views: {feeding_megabytes(loader, longer):.0f} MB")
+    for count in (10_000, 100_000):
+        print(f"Reading and curating {count:,} women: {curation_seconds(count, folder / 'table.csv'):.1f} s")
+    print("", HEADER, *timed_rows(folder, loader, plan), sep="\n")
 
 
 if __name__ == "__main__":
-    print(*rows(), sep="\n")
-    print(f"Both curation stages for 100,000 women: {curation_seconds(100_000):.1f} s")
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

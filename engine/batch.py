@@ -19,7 +19,7 @@ from engine.bundle import Bundle
 from engine.clinical import ClinicalTable
 from engine.errors import InputError
 from engine.options import Options
-from engine.study import Instance, Study, index_studies, read_study
+from engine.study import StoredStudy, Study, index_studies
 
 if TYPE_CHECKING:
     from engine.pipeline import Assessor
@@ -56,8 +56,8 @@ def assess(
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Batch:
-    studies: Mapping[str, list[Path]]
-    priors: Mapping[str, list[Path]]
+    studies: Mapping[str, StoredStudy]
+    priors: Mapping[str, StoredStudy]
     bundles: tuple[Bundle, ...]
     options: Options
     clinical: ClinicalTable | None
@@ -94,7 +94,7 @@ class Batch:
         )
 
     def assess(self, uid: str) -> Assessment:
-        study = read_study(uid, self.studies[uid])
+        study = self.studies[uid].read()
         table = self.clinical
         row = table.row_for(study.patient.id, study.accession_number, study.date) if table else None
         out = self.out and self.out / _folder_name(uid)
@@ -138,20 +138,15 @@ class Batch:
 
         return Assessor(self.bundles, self.options)
 
-    @cached_property
-    def _prior_covers(self) -> list[Study]:
-        """One header of each prior: enough to tell whose it is and when it was taken."""
-        return [Study(uid, (Instance.read(files[0]),)) for uid, files in self.priors.items()]
-
     def _prior_of(self, study: Study) -> Study | None:
         """Her latest earlier study; failing that any, so that the report says why it was not compared."""
 
-        def fitness(other: Study) -> tuple[bool, bool, date]:
+        def fitness(other: StoredStudy) -> tuple[bool, bool, date]:
             earlier = other.uid != study.uid and (other.date or date.min) <= (study.date or date.max)
-            return other.patient.id == study.patient.id, earlier, other.date or date.min
+            return other.patient_id == study.patient.id, earlier, other.date or date.min
 
-        best = max(self._prior_covers, key=fitness, default=None)
-        return best and read_study(best.uid, self.priors[best.uid])
+        best = max(self.priors.values(), key=fitness, default=None)
+        return best.read() if best else None
 
 
 def usable_cores() -> int:

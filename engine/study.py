@@ -133,11 +133,37 @@ class Study:
         return text(self.header, "Manufacturer") == PHANTOM_MANUFACTURER
 
 
+@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
+class StoredStudy:
+    """Where a study's files lie, and whose it is by one of their headers."""
+
+    uid: str
+    patient_id: str
+    birth_date: date | None
+    accession_number: str
+    date: date | None
+    paths: list[Path]
+
+    @classmethod
+    def of(cls, header: Dataset, paths: list[Path]) -> "StoredStudy":
+        return cls(
+            uid=text(header, "StudyInstanceUID"),
+            patient_id=text(header, "PatientID"),
+            birth_date=day(header, "PatientBirthDate"),
+            accession_number=text(header, "AccessionNumber"),
+            date=day(header, "StudyDate"),
+            paths=paths,
+        )
+
+    def read(self) -> Study:
+        return read_study(self.uid, self.paths)
+
+
 @dataclass(frozen=True)
 class Index:
     """Which files belong to which study. It holds no headers, so it stays small for a whole archive."""
 
-    studies: dict[str, list[Path]]
+    studies: dict[str, StoredStudy]  # by UID
     damaged: list[Path]  # DICOM files whose header ends before it names a study
 
 
@@ -153,8 +179,10 @@ def index_studies(paths: Iterable[Path | str]) -> Index:
             except Exception:  # what pydicom raises depends on the damage
                 index.damaged.append(path)
                 continue
-        if study_uid := text(header, "StudyInstanceUID"):
-            index.studies.setdefault(study_uid, []).append(path)
+        if (uid := text(header, "StudyInstanceUID")) in index.studies:
+            index.studies[uid].paths.append(path)
+        elif uid:
+            index.studies[uid] = StoredStudy.of(header, [path])
         elif text(header.file_meta, "MediaStorageSOPClassUID") != MediaStorageDirectoryStorage:
             index.damaged.append(path)
     return index
@@ -167,7 +195,7 @@ def read_study(uid: str, files: Iterable[Path]) -> Study:
 
 def read_studies(paths: Iterable[Path | str]) -> list[Study]:
     """Every study in these files and folders."""
-    return [read_study(uid, files) for uid, files in index_studies(paths).studies.items()]
+    return [study.read() for study in index_studies(paths).studies.values()]
 
 
 def walk(paths: Iterable[Path | str]) -> Iterator[Path]:

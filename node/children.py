@@ -15,6 +15,7 @@ from typing import Self
 from node.logs import log
 
 _RESTART_PAUSE_S = 1
+_GRACE_S = 2
 
 
 class Child:
@@ -67,9 +68,19 @@ class Child:
             if process.stdout.readline():
                 self.up_since = time.time()
             status = process.wait()
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGTERM)
+        _end_group(process.pid)
         return status
+
+
+def _end_group(group: int) -> None:
+    """A process inside a long library call cannot act on SIGTERM."""
+    deadline = time.monotonic() + _GRACE_S
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGTERM)
+        while time.monotonic() < deadline:
+            time.sleep(0.02)
+            os.killpg(group, 0)
+        os.killpg(group, signal.SIGKILL)
 
 
 def _end_with_the_node(lifeline: int) -> None:

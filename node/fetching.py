@@ -10,6 +10,7 @@ from engine.errors import InputError
 from node.archive import Retriever
 from node.ledger import Purpose, StudyRecord
 from node.retention import drop_images
+from node.settings import GIB
 
 Query = tuple[str, dict[str, str]]  # how to name it to the user, and the keys of a C-FIND
 
@@ -87,5 +88,11 @@ class Fetcher:
 
     def _pull(self, uid: str, purpose: Purpose) -> StudyRecord:
         time.sleep(max(0, self._next_pull_at - time.monotonic()))
-        self._next_pull_at = time.monotonic() + 60 / self._retriever.archive.studies_per_minute
+        archive = self._retriever.archive
+        if self._spool.free_bytes < archive.keep_free_gib * GIB:
+            raise InputError(
+                f"Stopped, to keep {archive.keep_free_gib:g} GiB free for the clinic's studies "
+                "(`archive.keep_free_gib`). Run this again when there is room."
+            )
+        self._next_pull_at = time.monotonic() + 60 / archive.studies_per_minute
         return self._retriever.pull(uid, purpose)

@@ -12,6 +12,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     IPvAnyNetwork,
+    NonNegativeFloat,
     PositiveFloat,
     SecretStr,
     model_validator,
@@ -150,6 +151,7 @@ class Archive(Section):
     retrieve: Literal["move", "get"] = "move"
     pull_priors: bool = False
     studies_per_minute: PositiveFloat = 6
+    keep_free_gib: NonNegativeFloat = 10  # `fetch` stops here, to leave room for the clinic's studies
     tls: ClientTls | None = None
     timeout_s: PositiveFloat = 600
 

@@ -58,10 +58,20 @@ def erase(ledger: Ledger, spool: Spool, patient_id: str) -> int:
 
 
 def sweep(ledger: Ledger, spool: Spool, older_than_s: float = 3600) -> None:
-    """Remove what crashes leave: folders that the ledger does not know, and dead workers' heartbeats."""
+    """Remove what crashes leave, and make a ledger that was restored from a backup agree with the spool."""
     before = time.time() - older_than_s
-    known = {spool.study(row["uid"]) for row in ledger.execute("SELECT uid FROM studies WHERE in_spool")}
-    for path in {*spool.studies.iterdir(), *spool.heartbeats.iterdir()} - known:
+    known = {
+        spool.study(row["uid"]): row["id"]
+        for row in ledger.execute("SELECT id, uid FROM studies WHERE in_spool")
+    }
+    for folder, study_id in known.items():
+        if not folder.exists() and (study := ledger.study(study_id)) and study.in_spool:
+            drop_images(ledger, spool, study, "they were no longer in the spool")
+    for path in {
+        *spool.studies.iterdir(),
+        *spool.heartbeats.iterdir(),
+        *spool.incoming.iterdir(),
+    } - known.keys():
         with suppress(FileNotFoundError):
             if path.suffix == ".deleted" or path.stat().st_mtime < before:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()

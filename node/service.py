@@ -16,6 +16,7 @@ from node.associations import hang_up
 from node.broker import Broker
 from node.children import Child
 from node.delivery import Courier
+from node.devices import check_devices
 from node.dispatcher import Dispatcher
 from node.history import History
 from node.ledger import Ledger, outbox
@@ -49,6 +50,7 @@ class Node:
 def running(settings: Settings) -> Iterator[Node]:
     """Senders may connect as soon as this is entered. Leaving it stops everything, and loses nothing."""
     logs.configure(settings.log_level)
+    check_devices(settings, *settings.workers.mammography, *settings.workers.mri)
     with opened(settings) as (node, bound), ExitStack() as stack:
         settings = node.settings
         listener = Child(

@@ -15,7 +15,8 @@ from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 
-from engine.errors import Reason, Refusal
+from engine.bundle import Bundle, Kind
+from engine.errors import InputError, Reason, Refusal
 from engine.options import Options
 from engine.pipeline import Assessor, refuse
 from engine.study import text
@@ -27,6 +28,7 @@ from node.spool import HEARTBEAT_S, Spool, Worker, sync, write_durably
 
 _GAVE_UP = "The analysis of this study failed again and again. Please tell the PACS administrator."
 _DETAILS = ("AccessionNumber", "IssuerOfPatientID", "StudyDate")
+_SCORES = {Kind.TEXTURE: Modality.MAMMOGRAPHY, Kind.MRI: Modality.MRI}
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -45,6 +47,10 @@ class Runner:
         import_module("engine.reports.results")
         if Modality.MRI in self._self.queues:
             import_module("engine.mri.measure")
+        with suppress(InputError):  # the node may be replacing its bundles
+            kinds = {Bundle.open(folder).card.kind for folder in self._spool.models.iterdir()}
+            if any(_SCORES[kind] in self._self.queues for kind in kinds):
+                import_module("torch")
         threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
         log.info("worker ready", worker=self._self.name, queues=self._self.queues, device=self._device)
 

@@ -2,53 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from pydicom import Dataset
 
-import engine.study
-from engine.study import Instance, Study, day, text
+from engine.study import Instance, StoredStudy, index_studies, walk
 from training.progress import console, track
 
 
-@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
-class StoredStudy:
-    """Where a study lies, and whose it is by its headers."""
-
-    uid: str
-    patient_id: str
-    birth_date: date | None
-    accession_number: str
-    date: date | None
-    paths: list[Path]
-
-    def read(self) -> Study:
-        return engine.study.read_study(self.uid, self.paths)
-
-
-def index_studies(folder: Path, wanted: Callable[[Dataset], bool] = lambda _: True) -> list[StoredStudy]:
-    """The studies under a folder that have a wanted header. Files that are not DICOM are passed over."""
-    with console.status("Listing studies"):
-        files_of = engine.study.index_studies([folder]).studies
-    studies = []
-    for uid, paths in track(files_of.items(), "Reading headers"):
-        for header in filter(wanted, (Instance.read(path).header for path in paths)):
-            studies.append(
-                StoredStudy(
-                    uid=uid,
-                    patient_id=text(header, "PatientID"),
-                    birth_date=day(header, "PatientBirthDate"),
-                    accession_number=text(header, "AccessionNumber"),
-                    date=day(header, "StudyDate"),
-                    paths=paths,
-                )
-            )
-            break
-    return studies
+def studies_with(folder: Path, wanted: Callable[[Dataset], bool] = lambda _: True) -> list[StoredStudy]:
+    """The studies under a folder that have a wanted header, which is also the one that identifies them."""
+    with console.status("Listing files"):
+        files = list(walk([folder]))
+    found = []
+    for study in track(index_studies(track(files, "Finding studies")).studies.values(), "Reading headers"):
+        header = next(filter(wanted, (Instance.read(path).header for path in study.paths)), None)
+        if header is not None:
+            found.append(StoredStudy.of(header, study.paths))
+    return found
 
 
 def match_studies(rows: pd.DataFrame, studies: Sequence[StoredStudy]) -> pd.DataFrame:

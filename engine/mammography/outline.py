@@ -33,7 +33,7 @@ def find_outline(image: np.ndarray) -> Outline | None:
         if part.min() == part.max():
             return None
         level = _air_level(part)
-        tissue = largest_part(ndimage.median_filter(part, 3) > level)
+        tissue = largest_part(_by_majority(part > level))
         if tissue.sum() < max(MIN_AREA_PIXELS, MIN_SHARE_OF_FRAME * part.size):
             return None
         solid = fill_holes(tissue)
@@ -87,6 +87,13 @@ def is_cut_off(breast: np.ndarray, projection: Projection) -> bool:
     # The armpit always runs off the top of an oblique view, and can be as deep as a flat breast.
     deep_top = 0.85 if projection is Projection.CC else 0.95 if depth > 0.6 * height else np.inf
     return bool(tight[0].mean() > deep_top or tight[-1].mean() > 0.85)
+
+
+def _by_majority(mask: np.ndarray) -> np.ndarray:
+    """A median over three by three pixels."""
+    padded = np.pad(mask, 1, mode="edge").view(np.uint8)
+    down = padded[:-2] + padded[1:-1] + padded[2:]
+    return down[:, :-2] + down[:, 1:-1] + down[:, 2:] > 4
 
 
 def _without_appendages(mask: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ def why_no_score(side: Side, patient: Patient, clinical: ClinicalRow, *, one_yea
     reasons = {
         "her row in the clinical table cannot be read": clinical.unreadable,
         "she has a known cancer": clinical.known_cancer or 6 in map(clinical.birads, Side),
-        "she has an implant": clinical.implant,
+        "the clinical table or the exam's headers mention an implant": clinical.implant,
         "the model is for women": patient.sex == "M",
         f"it is for BI-RADS 1–3, and this breast was read as BI-RADS {birads}": birads in (0, 4, 5),
     }

@@ -15,6 +15,7 @@ def _private(value: str, meaning: str) -> Code:
 
 
 DENSE_AREA = _private("DENSE_AREA", "Dense area")
+BREAST_AREA = _private("BREAST_AREA", "Breast area without pectoral muscle")
 RELATIVE_RISK = _private("RELATIVE_RISK", "Risk relative to her age group")
 FIVE_YEAR_RISK = _private("RISK_5Y", "5-year risk if she has had no breast cancer")
 GAIL_FIVE_YEAR_RISK = _private("GAIL_RISK_5Y", "Gail 5-year risk if she has had no breast cancer")

@@ -86,7 +86,7 @@ def _view(density: ViewDensity, method: str) -> Group:
         numbers=_numbers(
             (codes.DENSITY, density.percent_density, PERCENT),
             (codes.DENSE_AREA, density.dense_area_cm2, CM2),
-            (standard.SCT.Area, density.breast_area_cm2, CM2),
+            (codes.BREAST_AREA, density.breast_area_cm2, CM2),
         ),
         outline=outlines[0] if outlines else None,
     )
@@ -136,8 +136,9 @@ def _region(name: str, region: Region, breast: Breast, scores: MriScores | None)
         model=model_behind(region, scores),
         numbers=_numbers(
             (codes.SIZE, region.size_mm, MM),
-            (codes.EARLY_ENHANCEMENT, region.enhancement_pct[1], PERCENT),
+            (codes.EARLY_ENHANCEMENT, region.initial_enhancement_pct, PERCENT),
             (standard.SCT.Volume, region.volume_ml, ML),
+            (standard.DCM.DistanceFromNipple, shapes.distance_from_nipple_mm(breast, region), MM),
             (codes.PRIOR_SIZE, region.change.prior_size_mm if region.change else None, MM),
             (codes.REGION_SCORE, region.score, SCORE),
             *zip(codes.CENTRE_LPS, region.centre_lps_mm, (MM, MM, MM), strict=True),

@@ -6,34 +6,30 @@ from pydicom import Dataset
 
 from engine.study import day, text
 
-# A PACS matches on these, so they are copied even where they break the standard's rules.
-_ALWAYS = (
-    "PatientName",
-    "PatientID",
-    "StudyInstanceUID",
-    "StudyID",
-    "AccessionNumber",
-    "ReferringPhysicianName",
-)
-_WHEN_PRESENT = ("IssuerOfPatientID", "StudyDescription")
-_TIME = r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?"
+# A PACS files a result by these, so they are copied even where they break the standard's rules.
+_KEYS = ("PatientName", "PatientID", "IssuerOfPatientID", "StudyInstanceUID", "AccessionNumber")
+_PLAIN = r"[^\\\x00-\x1f\x7f-\x9f]*"
+_FORMS = {
+    "StudyID": (_PLAIN, 16),
+    "StudyDescription": (_PLAIN, 64),
+    "ReferringPhysicianName": (rf"(?!(.*\^){{5}}){_PLAIN}", 64),
+    "StudyTime": (r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", 13),
+    "PatientSex": ("[FMO]", 1),
+    "PatientAge": (r"\d{3}[DWMY]", 4),
+}
+_OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "PatientAge")
+_YEARS = range(1000, 3000)  # 00010101 and 99991231 are placeholders, which validators reject
 
 
-def identity(header: Dataset) -> Dataset:
-    """The Patient and Study modules. A date, time, sex or age that is not valid is left empty."""
-    copy = Dataset()
-    for keyword in _ALWAYS + _WHEN_PRESENT:
-        if (value := text(header, keyword)) or keyword in _ALWAYS:
-            setattr(copy, keyword, value)
+def identity(header: Dataset) -> dict[str, str]:
+    """The Patient and Study modules, by keyword. Except for the keys, what is not valid is left empty."""
+    found = {keyword: text(header, keyword) for keyword in (*_KEYS, *_FORMS)}
+    found["StudyTime"] = found["StudyTime"].replace(":", "")
+    found["PatientSex"] = found["PatientSex"].upper()
+    for keyword, (pattern, most_bytes) in _FORMS.items():
+        if not re.fullmatch(pattern, found[keyword], re.ASCII) or len(found[keyword].encode()) > most_bytes:
+            found[keyword] = ""
     for keyword in ("PatientBirthDate", "StudyDate"):
-        found = day(header, keyword)
-        setattr(copy, keyword, found.isoformat().replace("-", "") if found else "")
-    copy.StudyTime = _matching(_TIME, text(header, "StudyTime").replace(":", ""))
-    copy.PatientSex = _matching("[FMO]", text(header, "PatientSex").upper())
-    if age := _matching(r"\d{3}[DWMY]", text(header, "PatientAge")):
-        copy.PatientAge = age
-    return copy
-
-
-def _matching(pattern: str, value: str) -> str:
-    return value if re.fullmatch(pattern, value, re.ASCII) else ""
+        date = day(header, keyword)
+        found[keyword] = f"{date:%Y%m%d}" if date and date.year in _YEARS else ""
+    return {keyword: value for keyword, value in found.items() if value or keyword not in _OPTIONAL}

@@ -3,15 +3,17 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from pydicom import Dataset
+from pydicom.uid import ExplicitVRLittleEndian
 
 from engine.findings import Findings
-from engine.reports.edition import Edition
+from engine.reports.edition import Edition, ResultFile
 from engine.reports.identity import identity
-from engine.reports.items import encoded, item, whole_object
+from engine.reports.items import UTF_8, Item, item, save
+from engine.reports.options import ResultKind
 from engine.reports.wording import replacing
 from engine.study import numbers
 from engine.terms import RESEARCH_MARK
@@ -26,9 +28,39 @@ _SERIES_PER_GENERATION = 20
 class Slot:
     """Where an object stands in a viewer's list."""
 
+    kind: ResultKind
     series: int  # from 1
     title: str
     instance: int = 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Result:
+    """An object that is ready to be written."""
+
+    kind: ResultKind
+    file_name: str
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
+    elements: Item
+
+    def write(self, folder: Path) -> ResultFile:
+        file_meta = item(
+            FileMetaInformationVersion=b"\0\1",
+            MediaStorageSOPClassUID=self.sop_class_uid,
+            MediaStorageSOPInstanceUID=self.sop_instance_uid,
+            TransferSyntaxUID=ExplicitVRLittleEndian,
+            ImplementationClassUID=derived_uid(NAME),
+        )
+        save(file_meta, self.elements, folder / self.file_name)
+        return ResultFile(
+            kind=self.kind,
+            path=folder / self.file_name,
+            sop_class_uid=self.sop_class_uid,
+            sop_instance_uid=self.sop_instance_uid,
+            series_uid=self.series_uid,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,38 +75,54 @@ class Imprint:
         """Joins a finding in the two SRs to its segment."""
         return self.uid("finding", finding_name)
 
-    def new(self, sop_class_uid: str, slot: Slot, *modules: Dataset, **attributes: Any) -> Dataset:
+    def new(self, sop_class_uid: str, slot: Slot, *modules: Item, **attributes: Any) -> Result:
         """An object of these modules and attributes, and of the ones that every result has."""
-        return whole_object(
-            self._shared,
-            *modules,
-            SOPClassUID=sop_class_uid,
-            SOPInstanceUID=self.uid("instance", slot.series, slot.instance),
-            InstanceNumber=slot.instance,
-            SeriesInstanceUID=self.uid("series", slot.series),
-            SeriesNumber=self._first_series_number + slot.series,
-            SeriesDescription=self.description(slot.title),
-            **attributes,
+        number = self._first_series_number + slot.series
+        series_uid, uid = self.uid("series", slot.series), self.uid("instance", slot.series, slot.instance)
+        return Result(
+            kind=slot.kind,
+            file_name=f"{slot.kind}-{number}-{slot.instance}.dcm",
+            sop_class_uid=str(sop_class_uid),
+            sop_instance_uid=uid,
+            series_uid=series_uid,
+            elements=item(
+                self._shared,
+                *modules,
+                SOPClassUID=sop_class_uid,
+                SOPInstanceUID=uid,
+                InstanceNumber=slot.instance,
+                SeriesInstanceUID=series_uid,
+                SeriesNumber=number,
+                SeriesDescription=self.description(slot.title),
+                **attributes,
+            ),
         )
 
-    def dated(self, event: str) -> Dataset:
+    def dated(self, event: str) -> Item:
         """The edition's <event>Date and <event>Time."""
         created = self.edition.created
         return item(**{f"{event}Date": f"{created:%Y%m%d}", f"{event}Time": f"{created:%H%M%S}"})
 
     def description(self, title: str) -> str:
-        if self.edition.replaces:
-            title = f"{title} {replacing(self.edition)}"
-        return (f"{RESEARCH_MARK}. {title}" if self.findings.research else f"{title} ({NAME})")[:64]
+        """The title leads, since a viewer's list shows only the first words."""
+        later = f" {replacing(self.edition)}" if self.edition.replaces else ""
+        return (f"{title} {RESEARCH_MARK}{later}" if self.findings.research else f"{title}{later} ({NAME})")[
+            :64
+        ]
 
     @cached_property
-    def _shared(self) -> Dataset:
-        maker = item(
-            Manufacturer=NAME, ManufacturerModelName=NAME, SoftwareVersions=VERSION, DeviceSerialNumber="none"
+    def _shared(self) -> Item:
+        return item(
+            self.dated("InstanceCreation"),
+            self.dated("Series"),
+            item(ContentQualification="RESEARCH") if self.findings.research else {},
+            SpecificCharacterSet=UTF_8,
+            Manufacturer=NAME,
+            ManufacturerModelName=NAME,
+            SoftwareVersions=VERSION,
+            DeviceSerialNumber="none",
+            **identity(self.findings.study.header),
         )
-        times = self.dated("InstanceCreation"), self.dated("Series")
-        research = {"ContentQualification": "RESEARCH"} if self.findings.research else {}
-        return encoded(item(identity(self.findings.study.header), maker, *times, **research))
 
     @cached_property
     def _first_series_number(self) -> int:

@@ -12,13 +12,17 @@ from engine.mammography import headers
 from engine.mammography.findings import ViewDensity
 from engine.mri.findings import Breast, Frame
 from engine.reports import colours, shapes, wording
-from engine.reports.imprint import Imprint, Slot
-from engine.reports.items import decimals, item, reference, references_by_series
+from engine.reports.imprint import Imprint, Result, Slot
+from engine.reports.items import Item, constant, decimals, encoded, item, reference, references_by_series
+from engine.reports.options import ResultKind
 from engine.study import numbers, text
 from engine.terms import RESEARCH_MARK, Side
 
 _SERIES = {Side.RIGHT: 18, Side.LEFT: 19}
 _LAYER = "FINDINGS"
+_POLYLINE = item(
+    GraphicType="POLYLINE", GraphicAnnotationUnits="PIXEL", GraphicDimensions=2, GraphicFilled="N"
+)
 _MOST_OUTLINES = 40  # on one image; the smallest islands of dense tissue are left out
 
 
@@ -28,7 +32,7 @@ class Drawing:
     outlines: Sequence[shapes.Outline]  # on one frame
 
 
-def presentation_states(imprint: Imprint) -> Iterator[Dataset]:
+def presentation_states(imprint: Imprint) -> Iterator[Result]:
     """A series for each side, with a state for each view or one for the breast's MRI slices."""
     findings = imprint.findings
     for number, density in enumerate(findings.mammogram.views if findings.mammogram else (), 1):
@@ -52,8 +56,8 @@ def _regions(breast: Breast) -> Iterator[Drawing]:
 
 def _state(
     imprint: Imprint, side: Side, number: int, frames: Sequence[Frame], drawings: list[Drawing]
-) -> Dataset:
-    slot = Slot(_SERIES[side], f"Overlay, {side}", number)
+) -> Result:
+    slot = Slot(ResultKind.PRESENTATION, _SERIES[side], f"Overlay, {side}", number)
     mark = f" ({RESEARCH_MARK})" if imprint.findings.research else ""
     annotations = [_annotation(drawing, mark) for drawing in drawings if drawing.outlines]
     return imprint.new(
@@ -61,7 +65,7 @@ def _state(
         slot,
         imprint.dated("PresentationCreation"),
         _look(frames[len(frames) // 2]),
-        item(GraphicAnnotationSequence=annotations) if annotations else item(),
+        item(GraphicAnnotationSequence=annotations) if annotations else {},
         Modality="PR",
         Laterality=side.letter,
         ContentLabel="FINDINGS",
@@ -71,26 +75,34 @@ def _state(
             (frame.instance for frame in frames), "ReferencedImageSequence"
         ),
         DisplayedAreaSelectionSequence=[_whole_image(frames[0])],
-        GraphicLayerSequence=[
-            pr.GraphicLayer(_LAYER, 1, display_color=CIELabColor.from_rgb(*colours.FINDING))
-        ],
+        GraphicLayerSequence=[constant(_layer)],
     )
 
 
-def _annotation(drawing: Drawing, mark: str) -> Dataset:
+def _layer() -> Dataset:
+    return pr.GraphicLayer(_LAYER, 1, display_color=CIELabColor.from_rgb(*colours.FINDING))
+
+
+def _annotation(drawing: Drawing, mark: str) -> Item:
     widest = drawing.outlines[0]
-    top = widest.points[widest.points[:, 1].argmin()].tolist()
+    label = item(
+        UnformattedTextValue=drawing.label + mark,
+        AnchorPoint=widest.points[widest.points[:, 1].argmin()],
+        AnchorPointAnnotationUnits="PIXEL",
+        AnchorPointVisibility="Y",
+    )
     return item(
         ReferencedImageSequence=[reference(widest.frame)],
         GraphicLayer=_LAYER,
         GraphicObjectSequence=[
-            pr.GraphicObject("POLYLINE", line.points, "PIXEL") for line in drawing.outlines
+            item(_POLYLINE, NumberOfGraphicPoints=len(line.points), GraphicData=line.points)
+            for line in drawing.outlines
         ],
-        TextObjectSequence=[pr.TextObject(drawing.label + mark, "PIXEL", anchor_point=(top[0], top[1]))],
+        TextObjectSequence=[label],
     )
 
 
-def _whole_image(frame: Frame) -> Dataset:
+def _whole_image(frame: Frame) -> Item:
     spacing = headers.spacing(_macro(frame, "PixelMeasuresSequence"))
     return item(
         DisplayedAreaTopLeftHandCorner=[1, 1],
@@ -100,7 +112,7 @@ def _whole_image(frame: Frame) -> Dataset:
     )
 
 
-def _look(frame: Frame) -> Dataset:
+def _look(frame: Frame) -> Item:
     """A state replaces the image's own rescale, window and inversion, so it has to repeat them."""
     inverse = text(frame.instance.header, "PhotometricInterpretation") == "MONOCHROME1"
     look = item(PresentationLUTShape="INVERSE" if inverse else "IDENTITY")
@@ -109,15 +121,20 @@ def _look(frame: Frame) -> Dataset:
         look = item(
             look, RescaleSlope=decimals(slope), RescaleIntercept=decimals(intercept), RescaleType="US"
         )
-    if (centres := numbers(voi, "WindowCenter")) and (widths := numbers(voi, "WindowWidth")):
+    if (
+        (centres := numbers(voi, "WindowCenter"))
+        and (widths := numbers(voi, "WindowWidth"))
+        and widths[0] >= 1
+    ):
+        function = text(voi, "VOILUTFunction")
         window = item(
             WindowCenter=decimals(centres[:1]),
             WindowWidth=decimals(widths[:1]),
-            VOILUTFunction=text(voi, "VOILUTFunction") or "LINEAR",
+            VOILUTFunction=function if function in ("SIGMOID", "LINEAR_EXACT") else "LINEAR",
         )
-        look.SoftcopyVOILUTSequence = [window]
-    elif table := next(headers.items(voi, "VOILUTSequence"), None):
-        look.SoftcopyVOILUTSequence = [item(VOILUTSequence=[table])]
+        return item(look, SoftcopyVOILUTSequence=[window])
+    if table := next(headers.items(voi, "VOILUTSequence"), None):
+        return item(look, SoftcopyVOILUTSequence=[item(VOILUTSequence=[encoded(table)])])
     return look
 
 

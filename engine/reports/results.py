@@ -6,13 +6,14 @@ from dataclasses import is_dataclass
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
 
 from engine.findings import Findings
 from engine.reports import structured
+from engine.reports.character_set import character_set_for, transcode
 from engine.reports.edition import Edition, ResultFile
 from engine.reports.groups import groups
-from engine.reports.imprint import Imprint
+from engine.reports.imprint import Imprint, Result
+from engine.reports.items import UTF_8
 from engine.reports.options import ReportOptions, ResultKind
 from engine.reports.presentation import presentation_states
 from engine.reports.segmentation import segmentations
@@ -33,34 +34,26 @@ def write_results(
     _require_one_patient(findings)
     objects = list(_objects(Imprint(findings, edition), options))
     folder.mkdir(parents=True, exist_ok=True)
-    return tuple(_write(kind, dataset, folder) for kind, dataset in objects)
+    files = tuple(result.write(folder) for result in objects)
+    if (character_set := character_set_for(findings.study.header)) != UTF_8:
+        for file in files:
+            transcode(file.path, character_set)
+    return files
 
 
-def _objects(imprint: Imprint, options: ReportOptions) -> Iterator[tuple[ResultKind, Dataset]]:
+def _objects(imprint: Imprint, options: ReportOptions) -> Iterator[Result]:
     kinds = {ResultKind.REPORT} if imprint.findings.refusal else options.kinds
     found = groups(imprint.findings)
     if ResultKind.REPORT in kinds:
-        yield ResultKind.REPORT, structured.report(imprint, found)
+        yield structured.report(imprint, found)
     if ResultKind.REGIONS in kinds and (regions := structured.regions(imprint, found)):
-        yield ResultKind.REGIONS, regions
+        yield regions
     if ResultKind.SEGMENTATION in kinds:
-        yield from ((ResultKind.SEGMENTATION, dataset) for dataset in segmentations(imprint, options))
+        yield from segmentations(imprint, options)
     if ResultKind.SUMMARY in kinds:
-        yield ResultKind.SUMMARY, summary(imprint)
+        yield summary(imprint)
     if ResultKind.PRESENTATION in kinds:
-        yield from ((ResultKind.PRESENTATION, dataset) for dataset in presentation_states(imprint))
-
-
-def _write(kind: ResultKind, dataset: Dataset, folder: Path) -> ResultFile:
-    path = folder / f"{kind}-{dataset.SeriesNumber}-{dataset.InstanceNumber}.dcm"
-    dataset.save_as(path, enforce_file_format=True)
-    return ResultFile(
-        kind=kind,
-        path=path,
-        sop_class_uid=str(dataset.SOPClassUID),
-        sop_instance_uid=str(dataset.SOPInstanceUID),
-        series_uid=str(dataset.SeriesInstanceUID),
-    )
+        yield from presentation_states(imprint)
 
 
 def _require_finite(value: object, name: str) -> None:

@@ -4,33 +4,47 @@ highdicom describes the segments. Its Segmentation class would check and copy a 
 them, and needs complete source headers, so the frames are joined here: only those that hold something.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.codedict import codes as standard
-from pydicom.tag import Tag
 from pydicom.uid import SegmentationStorage
 
 from engine.mammography import headers
 from engine.mammography.findings import Mammogram
 from engine.mri.findings import Dynamic, Frame
 from engine.reports import codes, segments
-from engine.reports.imprint import Imprint, Slot
-from engine.reports.items import constant, decimals, item, reference, references_by_series
-from engine.reports.options import ReportOptions
+from engine.reports.imprint import Imprint, Result, Slot
+from engine.reports.items import Item, constant, decimals, item, reference, references_by_series
+from engine.reports.options import ReportOptions, ResultKind
 from engine.reports.segments import Label, Segment
-from engine.study import numbers, text, values
+from engine.study import numbers, text
 from engine.version import NAME
 
-_FIRST_SERIES = 4
+_SEG, _FIRST_SERIES = ResultKind.SEGMENTATION, 4
+_ORIENTATION = r"[APRLHF]{1,3}\\[APRLHF]{1,3}"
 _BY_SEGMENT = ("ReferencedSegmentNumber", "SegmentIdentificationSequence")
 _BY_POSITION = ("ImagePositionPatient", "PlanePositionSequence")
+_BINARY_IMAGE = item(
+    Modality="SEG",
+    ImageType=["DERIVED", "PRIMARY"],
+    ContentLabel="FINDINGS",
+    ContentCreatorName="",
+    SegmentationType="BINARY",
+    SamplesPerPixel=1,
+    PhotometricInterpretation="MONOCHROME2",
+    PixelRepresentation=0,
+    BitsAllocated=1,
+    BitsStored=1,
+    HighBit=0,
+)
 _Frames = dict[tuple[int, int], np.ndarray]  # by segment number and index among the source's frames
 
 
-def segmentations(imprint: Imprint, options: ReportOptions) -> Iterator[Dataset]:
+def segmentations(imprint: Imprint, options: ReportOptions) -> Iterator[Result]:
     findings = imprint.findings
     if findings.mammogram:
         yield from _of_views(imprint, findings.mammogram, options)
@@ -38,22 +52,24 @@ def segmentations(imprint: Imprint, options: ReportOptions) -> Iterator[Dataset]
         stacks = segments.of_mri(findings.mri, findings.mri_scores)
         for series, ((title, dynamic), held) in enumerate(stacks.items(), _FIRST_SERIES):
             sides = {segment.label.side for segment in held}
-            slot = Slot(series, f"{title}, {sides.pop()}" if len(sides) == 1 else title)
+            slot = Slot(_SEG, series, f"{title}, {sides.pop()}" if len(sides) == 1 else title)
             yield _of_stack(imprint, slot, held, dynamic)
 
 
-def _of_views(imprint: Imprint, mammogram: Mammogram, options: ReportOptions) -> Iterator[Dataset]:
+def _of_views(imprint: Imprint, mammogram: Mammogram, options: ReportOptions) -> Iterator[Result]:
     """OHIF opens the last SEG of a series on the first image of its source series, so that view goes last."""
     views = sorted(mammogram.views, key=lambda found: numbers(found.view.instance.header, "InstanceNumber"))
     for index, density in enumerate(views):
         segment, source = segments.dense_tissue(density, mammogram.method), Frame(density.view.instance)
-        own_series = Slot(_FIRST_SERIES + index, segment.label.name)
+        own_series = Slot(_SEG, _FIRST_SERIES + index, segment.label.name)
         slot = (
-            own_series if options.series_per_view else Slot(_FIRST_SERIES, "Dense tissue", len(views) - index)
+            own_series
+            if options.series_per_view
+            else Slot(_SEG, _FIRST_SERIES, "Dense tissue", len(views) - index)
         )
-        orientation = values(source.instance.header, "PatientOrientation")
+        orientation = text(source.instance.header, "PatientOrientation")
         geometry = item(
-            PatientOrientation=list(orientation) if len(orientation) == 2 else "",
+            PatientOrientation=orientation if re.fullmatch(_ORIENTATION, orientation) else "",
             DimensionIndexSequence=[_dimension(imprint, *_BY_SEGMENT)],
             SharedFunctionalGroupsSequence=[_flat_geometry(source.instance.header, options)],
             PerFrameFunctionalGroupsSequence=[_frame_groups(source, 1)],
@@ -61,17 +77,15 @@ def _of_views(imprint: Imprint, mammogram: Mammogram, options: ReportOptions) ->
         yield _object(imprint, slot, [segment], [source], _frames([segment], 1), geometry)
 
 
-def _flat_geometry(source: Dataset, options: ReportOptions) -> Dataset:
-    measures = item(SliceThickness="1")  # nominal: OHIF crashes on a SEG without pixel measures
-    if spacing := headers.spacing(source):
-        measures.PixelSpacing = decimals(spacing.mm)
-    shared = item(PixelMeasuresSequence=[measures])
-    if options.placeholder_orientation:
-        shared.PlaneOrientationSequence = [item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])]
-    return shared
+def _flat_geometry(source: Dataset, options: ReportOptions) -> Item:
+    """The thickness is nominal: OHIF crashes on a SEG without pixel measures."""
+    spacing = headers.spacing(source)
+    measures = item(item(PixelSpacing=decimals(spacing.mm)) if spacing else {}, SliceThickness=1)
+    placeholder = item(PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])])
+    return item(placeholder if options.placeholder_orientation else {}, PixelMeasuresSequence=[measures])
 
 
-def _of_stack(imprint: Imprint, slot: Slot, held: Sequence[Segment], dynamic: Dynamic) -> Dataset:
+def _of_stack(imprint: Imprint, slot: Slot, held: Sequence[Segment], dynamic: Dynamic) -> Result:
     grid, frames = dynamic.grid, _frames(held, len(dynamic.frames))
     _, down, across = (grid.affine[:3, :3] / grid.spacing_mm).T
     between_mm, *in_plane_mm = decimals(grid.spacing_mm)
@@ -121,15 +135,15 @@ def _object(
     held: Sequence[Segment],
     sources: Sequence[Frame],
     frames: _Frames,
-    geometry: Dataset,
-) -> Dataset:
+    geometry: Item,
+) -> Result:
     planes = list(frames.values())
     lossy = text(sources[0].instance.header, "LossyImageCompression") == "01"
     return imprint.new(
         SegmentationStorage,
         slot,
         imprint.dated("Content"),
-        constant(_binary_image),
+        _BINARY_IMAGE,
         geometry,
         ContentDescription=imprint.description(held[0].label.name if len(held) == 1 else slot.title),
         SegmentSequence=[
@@ -150,22 +164,6 @@ def _object(
     )
 
 
-def _binary_image() -> Dataset:
-    return item(
-        Modality="SEG",
-        ImageType=["DERIVED", "PRIMARY"],
-        ContentLabel="FINDINGS",
-        ContentCreatorName="",
-        SegmentationType="BINARY",
-        SamplesPerPixel=1,
-        PhotometricInterpretation="MONOCHROME2",
-        PixelRepresentation=0,
-        BitsAllocated=1,
-        BitsStored=1,
-        HighBit=0,
-    )
-
-
 def _packed(planes: Sequence[np.ndarray]) -> bytes:
     """Frames follow each other bit by bit, and any eight of them end on a whole byte."""
     runs = (planes[start : start + 8] for start in range(0, len(planes), 8))
@@ -181,7 +179,7 @@ def _description(number: int, label: Label) -> Dataset:
         segmented_property_type=label.kind,
         algorithm_type="AUTOMATIC",
         algorithm_identification=hd.AlgorithmIdentificationSequence(
-            label.method[:64], family, label.version, NAME
+            _short_name(label.method), family, label.version, NAME
         ),
         tracking_id=label.name,
         tracking_uid="0",
@@ -190,7 +188,12 @@ def _description(number: int, label: Label) -> Dataset:
     )
 
 
-def _frame_groups(source: Frame, segment_number: int, *position_rank: int) -> Dataset:
+def _short_name(method: str) -> str:
+    """Its first clause, within the 64 bytes that the attribute holds."""
+    return method.replace("\\", "/").partition(",")[0].encode()[:64].decode(errors="ignore")
+
+
+def _frame_groups(source: Frame, segment_number: int, *position_rank: int) -> Item:
     purpose = constant(hd.sr.CodedConcept, *standard.DCM.SourceImageForImageProcessingOperation)
     image = item(reference(source), SpatialLocationsPreserved="YES", PurposeOfReferenceCodeSequence=[purpose])
     derivation = constant(hd.sr.CodedConcept, "113076", "DCM", "Segmentation")
@@ -201,9 +204,9 @@ def _frame_groups(source: Frame, segment_number: int, *position_rank: int) -> Da
     )
 
 
-def _dimension(imprint: Imprint, keyword: str, group: str) -> Dataset:
+def _dimension(imprint: Imprint, keyword: str, group: str) -> Item:
     return item(
         DimensionOrganizationUID=imprint.uid("dimensions"),
-        DimensionIndexPointer=Tag(keyword),
-        FunctionalGroupPointer=Tag(group),
+        DimensionIndexPointer=keyword,
+        FunctionalGroupPointer=group,
     )

@@ -1,5 +1,6 @@
 """The findings that have a shape, as masks and outlines on the stored pixels of their source images."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from contourpy import contour_generator
 from PIL import Image
 
 from engine.mammography.findings import View
-from engine.mri.findings import Dynamic, Frame, Region
+from engine.mri.findings import Breast, Dynamic, Frame, Region
 
 _VIEW_STEP = 4  # working pixels between an outline's points: about a millimetre
 _MOST_POINTS = 250  # ample to the eye; 8,192 would overflow the field that holds them
@@ -37,6 +38,11 @@ def region_outlines(dynamic: Dynamic, region: Region, index: int) -> list[Outlin
 def largest_slice(region: Region) -> int:
     """The index, in the region's box, of the slice that holds most of it."""
     return int(region.mask.sum(axis=(1, 2)).argmax())
+
+
+def distance_from_nipple_mm(breast: Breast, region: Region) -> float | None:
+    """To the region's centre."""
+    return math.dist(breast.nipple_lps_mm, region.centre_lps_mm) if breast.nipple_lps_mm else None
 
 
 def _rings(mask: np.ndarray) -> list[np.ndarray]:

@@ -11,15 +11,14 @@ from functools import cache
 
 from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
-from pydicom import Dataset
 from pydicom.sr.codedict import codes as standard
 from pydicom.sr.coding import Code
 from pydicom.uid import ComprehensiveSRStorage
 
 from engine.reports import codes, wording
 from engine.reports.groups import Group, Number
-from engine.reports.imprint import Imprint, Slot, derived_uid
-from engine.reports.items import constant, encoded, item, reference, references_by_series
+from engine.reports.imprint import Imprint, Result, Slot, derived_uid
+from engine.reports.items import Item, constant, encoded, item, reference, references_by_series
 from engine.reports.options import ResultKind
 from engine.reports.shapes import Outline
 from engine.study import Instance, text
@@ -33,51 +32,49 @@ _TITLES = {
 }
 
 
-def report(imprint: Imprint, groups: Sequence[Group]) -> Dataset:
+def report(imprint: Imprint, groups: Sequence[Group]) -> Result:
     findings = imprint.findings
     paragraphs: dict[Code, list[str]] = {
         standard.DCM.Impression: wording.impression(findings),
-        standard.DCM.Comment: [*wording.notes(findings), wording.NOTICE],
+        standard.DCM.Comment: [*wording.notes(findings), *wording.cautions(findings)],
         codes.USED: [wording.used(findings)] if findings.used else [],
         codes.LEFT_OUT: wording.left_out(findings),
         codes.REFUSAL: [findings.refusal.reason] if findings.refusal else [],
     }
     content = [
-        *(_text(name, "\r\n".join(lines)) for name, lines in paragraphs.items() if lines),
+        *(_text(name, *lines) for name, lines in paragraphs.items() if lines),
         *_measurements(imprint, [_in_words(imprint, group) for group in groups]),
     ]
-    slot = Slot(2, "Not assessed" if findings.refusal else "Report")
-    return _document(imprint, ResultKind.REPORT, slot, content, findings.used or findings.study.instances)
+    slot = Slot(ResultKind.REPORT, 2, "Not assessed" if findings.refusal else "Report")
+    return _document(imprint, slot, content, findings.used or findings.study.instances)
 
 
-def regions(imprint: Imprint, groups: Sequence[Group]) -> Dataset | None:
+def regions(imprint: Imprint, groups: Sequence[Group]) -> Result | None:
     outlines = {group: group.outline for group in groups if group.outline}
     if not outlines:
         return None
     marks = [RESEARCH_MARK] if imprint.findings.research else []
     content = [
-        _text(standard.DCM.Comment, "\r\n".join([*marks, wording.NOTICE])),
+        _text(standard.DCM.Comment, *marks, wording.NOTICE),
         *_measurements(imprint, [_drawn(imprint, group, outline) for group, outline in outlines.items()]),
     ]
     evidence = [outline.frame.instance for outline in outlines.values()]
-    return _document(imprint, ResultKind.REGIONS, Slot(3, "Outlines"), content, evidence)
+    return _document(imprint, Slot(ResultKind.REGIONS, 3, "Outlines"), content, evidence)
 
 
-def _document(
-    imprint: Imprint, kind: ResultKind, slot: Slot, content: list[Dataset], evidence: Iterable[Instance]
-) -> Dataset:
+def _document(imprint: Imprint, slot: Slot, content: list[Item], evidence: Iterable[Instance]) -> Result:
     citable = (
         found for found in evidence if found.uid and found.series_uid and text(found.header, "SOPClassUID")
     )
     cited = {
         "CurrentRequestedProcedureEvidenceSequence": references_by_series(citable, "ReferencedSOPSequence"),
-        "PredecessorDocumentsSequence": _predecessors(imprint, kind),
+        "PredecessorDocumentsSequence": _predecessors(imprint, slot.kind),
     }
     return imprint.new(
         ComprehensiveSRStorage,
         slot,
         imprint.dated("Content"),
-        constant(sr.ContainerContentItem, _TITLES[kind], False, "1500"),
+        constant(sr.ContainerContentItem, _TITLES[slot.kind], False, "1500"),
         Modality="SR",
         CompletionFlag="COMPLETE",
         VerificationFlag="UNVERIFIED",
@@ -95,7 +92,7 @@ def _document(
     )
 
 
-def _predecessors(imprint: Imprint, kind: ResultKind) -> list[Dataset]:
+def _predecessors(imprint: Imprint, kind: ResultKind) -> list[Item]:
     return [
         item(
             SeriesInstanceUID=old.series_uid,
@@ -108,7 +105,7 @@ def _predecessors(imprint: Imprint, kind: ResultKind) -> list[Dataset]:
     ]
 
 
-def _measurements(imprint: Imprint, groups: list[Dataset]) -> list[Dataset]:
+def _measurements(imprint: Imprint, groups: list[Item]) -> list[Item]:
     heading = constant(sr.ContainerContentItem, standard.DCM.ImagingMeasurements, False, None, _CONTAINS)
     return [
         *_context(imprint.findings.modality),
@@ -117,7 +114,7 @@ def _measurements(imprint: Imprint, groups: list[Dataset]) -> list[Dataset]:
 
 
 @cache
-def _context(modality: Modality) -> list[Dataset]:
+def _context(modality: Modality) -> list[Item]:
     device = sr.DeviceObserverIdentifyingAttributes(derived_uid(NAME, VERSION), name=f"{NAME} {VERSION}")
     context = [
         *sr.LanguageOfContentItemAndDescendants(sr.templates.DEFAULT_LANGUAGE),
@@ -127,25 +124,25 @@ def _context(modality: Modality) -> list[Dataset]:
     return [encoded(member) for member in context]
 
 
-def _in_words(imprint: Imprint, group: Group) -> Dataset:
+def _in_words(imprint: Imprint, group: Group) -> Item:
     """Coordinates go under a number, where a viewer that prints the report does not stumble over them."""
     numbers = [_number(number) for number in group.numbers]
     if group.outline:
-        numbers[0].ContentSequence = [_coordinates(group.outline, "INFERRED FROM")]
+        numbers[0] = item(numbers[0], ContentSequence=[_coordinates(group.outline, "INFERRED FROM")])
     evaluations = [constant(sr.CodeContentItem, *pair, _CONTAINS) for pair in group.evaluations]
     return _group(imprint, group, "1501", [_site(group), *numbers, *evaluations])
 
 
-def _drawn(imprint: Imprint, group: Group, outline: Outline) -> Dataset:
+def _drawn(imprint: Imprint, group: Group, outline: Outline) -> Item:
     """OHIF prints a group's numbers beside the outline, and its site as a bare code: hence the short form."""
     numbers = [
         _number(replace(number, concept=codes.briefly(number.concept))) for number in group.numbers[:2]
     ]
-    numbers[0].ContentSequence = [_site(group)]
+    numbers[0] = item(numbers[0], ContentSequence=[_site(group)])
     return _group(imprint, group, "1410", [_coordinates(outline, _CONTAINS), *numbers])
 
 
-def _group(imprint: Imprint, group: Group, template: str, content: list[Dataset]) -> Dataset:
+def _group(imprint: Imprint, group: Group, template: str, content: list[Item]) -> Item:
     tracking = constant(sr.UIDRefContentItem, standard.DCM.TrackingUniqueIdentifier, "0", _CONTEXT)
     members = [
         constant(sr.TextContentItem, standard.DCM.TrackingIdentifier, group.name, _CONTEXT),
@@ -159,11 +156,13 @@ def _group(imprint: Imprint, group: Group, template: str, content: list[Dataset]
     return item(heading, ContentSequence=members)
 
 
-def _text(name: Code, value: str) -> Dataset:
+def _text(name: Code, *lines: str) -> Item:
+    """A line may quote a series description, and control characters in that would make the report invalid."""
+    value = "\r\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
     return item(constant(sr.TextContentItem, name, "", _CONTAINS), TextValue=value)
 
 
-def _number(number: Number) -> Dataset:
+def _number(number: Number) -> Item:
     """Viewers print NumericValue, so that is rounded; FloatingPointValue holds every digit."""
     measured = item(
         MeasurementUnitsCodeSequence=[constant(sr.CodedConcept, *number.unit)],
@@ -171,19 +170,23 @@ def _number(number: Number) -> Dataset:
         FloatingPointValue=float(number.value),
     )
     name = constant(sr.CodedConcept, *number.concept)
-    blank = constant(sr.ContentItem, "NUM", number.concept, _CONTAINS)
-    return item(blank, ConceptNameCodeSequence=[name], MeasuredValueSequence=[measured])
+    return item(
+        RelationshipType=_CONTAINS,
+        ValueType="NUM",
+        ConceptNameCodeSequence=[name],
+        MeasuredValueSequence=[measured],
+    )
 
 
-def _site(group: Group) -> Dataset:
+def _site(group: Group) -> Item:
     return constant(sr.FindingSite, standard.SCT.Breast, codes.LATERALITIES[group.side])
 
 
-def _coordinates(outline: Outline, relationship: str) -> Dataset:
+def _coordinates(outline: Outline, relationship: str) -> Item:
     image = constant(sr.ContentItem, "IMAGE", standard.DCM.OriginalSource, "SELECTED FROM")
     return item(
         constant(sr.ContentItem, "SCOORD", standard.DCM.ImageRegion, relationship),
         GraphicType="POLYLINE",
-        GraphicData=outline.points.ravel().tolist(),
+        GraphicData=outline.points,
         ContentSequence=[item(image, ReferencedSOPSequence=[reference(outline.frame)])],
     )

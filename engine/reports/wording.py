@@ -12,9 +12,10 @@ from engine.mammography.findings import Mammogram, View
 from engine.mammography.texture.findings import Texture
 from engine.mri.findings import Breast, Mri, Region
 from engine.mri.scores import BreastScores, FollowUp
-from engine.reports import codes
+from engine.reports import codes, shapes
 from engine.reports.edition import Edition
 from engine.risk.estimate import Figure, Risk
+from engine.study import text
 from engine.terms import RESEARCH_MARK, Side
 
 NOTICE = "Computed automatically and not verified by a radiologist. Not a certified medical device."
@@ -30,7 +31,7 @@ _SCORE_NAMES = {
 
 @dataclass(frozen=True)
 class Statement:
-    """The picture sets the value large and gives each detail a line; the report runs them together."""
+    """The picture sets the value large and the method small; the report makes one line of it."""
 
     title: str
     value: str
@@ -56,8 +57,8 @@ def impression(findings: Findings) -> list[str]:
     if mri := findings.mri:
         for breast in breasts(mri):
             lines.append(region_count(breast))
-            lines += [region(name, found, mri) for name, found in named_regions(breast).items()]
-        lines.append(region_methods(mri))
+            lines += [region(name, found, breast) for name, found in named_regions(breast).items()]
+        lines += [*other_breast(mri), comparison(mri), region_methods(mri)]
     if scores := findings.mri_scores:
         lines += [one_year(side, scores.breasts[side]) for side in READING_ORDER if side in scores.breasts]
         lines += [follow_up(scores.follow_up)] if scores.follow_up else []
@@ -83,7 +84,9 @@ def relative_risk(risk: Risk, figure: Figure) -> Statement:
     return _statement(
         codes.RELATIVE_RISK.meaning,
         f"{times(figure.value)} times the average",
-        f"From the radiologist's category, {risk.category}" if risk.category_from_radiologist else None,
+        f"By the radiologist's density category, {risk.category}, alone"
+        if risk.category_from_radiologist
+        else "By her density alone",
         _range(figure, times, "times"),
         method=figure.method,
     )
@@ -103,6 +106,7 @@ def absolute_risk(concept: Code, figure: Figure) -> Statement:
     return _statement(
         concept.meaning,
         _in_thousand(figure.value) + average,
+        None if concept == codes.FIVE_YEAR_RISK else "By her history, without density",
         _range(figure, _count, "in 1,000"),
         method=figure.method,
     )
@@ -119,7 +123,7 @@ def texture(found: Texture) -> Statement:
         codes.TEXTURE_SCORE.meaning,
         ", ".join([f"{found.score:.2f}", *rank]),
         _by_side(found.breast_scores, "{:.2f}") + combined,
-        f"Ranked by the {_SCORE_NAMES[found.ranked_by]}" if rank else None,
+        f"Ranked by the {_SCORE_NAMES[found.ranked_by]}" if rank and combined else None,
         _calibrated(found.risk, found.risk_horizon_years),
     )
 
@@ -131,21 +135,34 @@ def region_count(breast: Breast) -> Statement:
         f"{_plural(count, 'region')} of concern" if count else "no region found",
         None if background is None else f"Background: {background:.0f}% of the gland enhances by 20% or more",
         None if count else "Finding none does not exclude cancer",
+        method="" if count else "enhancement kinetics",
     )
 
 
-def region(name: str, found: Region, mri: Mri) -> Statement:
-    position = f" at {found.clock_position} o'clock" if found.clock_position else ""
-    prior, change = f"on {mri.prior_date or 'the prior exam'}", None
+def other_breast(mri: Mri) -> list[str]:
+    return [f"{side.title()} breast: not assessed." for side in READING_ORDER if side not in mri.breasts]
+
+
+def region(name: str, found: Region, breast: Breast) -> Statement:
+    change = ""
     if found.change:
         before_mm = found.change.prior_size_mm
-        change = f"New: not found {prior}" if before_mm is None else f"Was {before_mm:.0f} mm {prior}"
+        change = ", new" if before_mm is None else f", was {before_mm:.0f} mm"
     return _statement(
         region_name(name),
-        f"{found.size_mm:.0f} mm{position}",
-        f"Early enhancement {found.enhancement_pct[1]:.0f}%" + (f", {found.curve}" if found.curve else ""),
-        change,
+        f"{found.size_mm:.0f} mm{change}",
+        _position(found, breast),
+        f"Early enhancement {found.initial_enhancement_pct:.0f}%"
+        + (f", {found.curve}" if found.curve else ""),
+        _where_to_look(found, breast),
     )
+
+
+def comparison(mri: Mri) -> str:
+    if mri.prior_date:
+        return f"Compared with the MRI of {mri.prior_date}."
+    compared = any(found.change for breast in breasts(mri) for found in breast.regions)
+    return "Compared with the prior MRI." if compared else ""
 
 
 def region_methods(mri: Mri) -> str:
@@ -170,21 +187,23 @@ def one_year(side: Side, scores: BreastScores) -> Statement:
 
 
 def follow_up(advised: FollowUp) -> Statement:
-    return _statement("Her follow-up, by the stricter breast", advised.advice)
+    return _statement(
+        "Follow-up from the BI-RADS reading and the scores, by the stricter breast", advised.advice
+    )
 
 
 def standing(model: ModelUse) -> str:
     if (check := model.validation) and check.auc_interval:
         low, high = check.auc_interval
         claim = (
-            f"validated here, AUC {check.auc:.2f} ({low:.2f} to {high:.2f}) for its "
+            f"Validated here, AUC {check.auc:.2f} ({low:.2f} to {high:.2f}) for its "
             f"{_SCORE_NAMES[check.score]} in {check.women:,} women, {check.cancers:,} with cancer"
         )
     elif model.standing is Standing.DEMO:
-        claim = "a demo trained on phantoms, which says nothing about a patient"
+        claim = "It is a demo trained on phantoms, and says nothing about a patient"
     else:
-        claim = "trained, but not validated for this device or protocol"
-    return f"Model {model.name} ({model.version}): {claim}."
+        claim = "Trained, but not validated for this device or protocol"
+    return f"Model: {model.name} ({model.version}). {claim}."
 
 
 def used(findings: Findings) -> str:
@@ -207,6 +226,18 @@ def notes(findings: Findings) -> list[str]:
     """The remarks that the impression does not already make."""
     said = " ".join(impression(findings))
     return [note for note in dict.fromkeys(findings.notes) if note not in said]
+
+
+def cautions(findings: Findings) -> list[str]:
+    """What holds for every result of its kind, and the standing of the numbers that need no model."""
+    lines = {
+        "This is a phantom, not a patient.": findings.study.is_phantom,
+        "Lesions are not looked for on a mammogram.": findings.mammogram,
+        "Density and the published risk equations have no local validation.": findings.mammogram,
+        "Kinetics, sizes and background have no local validation.": findings.mri,
+        NOTICE: True,
+    }
+    return [line for line, holds in lines.items() if holds]
 
 
 def replacing(edition: Edition) -> str:
@@ -235,6 +266,23 @@ def _statement(title: str, value: str, *details: str | None, method: str = "") -
     return Statement(title, value, said, method and _sentence(f"Method: {method}"))
 
 
+def _position(found: Region, breast: Breast) -> str | None:
+    if (distance_mm := shapes.distance_from_nipple_mm(breast, found)) is None:
+        return None
+    distance = f"{distance_mm / 10:.0f} cm" if distance_mm >= 10 else "under 1 cm"
+    if found.clock_position:
+        return f"{found.clock_position} o'clock, {distance} from the nipple"
+    return f"Central, {distance} from the nipple"
+
+
+def _where_to_look(found: Region, breast: Breast) -> str:
+    """The image that holds most of it, as a viewer numbers it."""
+    frame = breast.dynamic.frames[found.box[0].start + shapes.largest_slice(found)]
+    series, image = (text(frame.instance.header, keyword) for keyword in ("SeriesNumber", "InstanceNumber"))
+    labels = {"series": series, "image": image, "frame": frame.number}
+    return ", ".join(f"{name} {number}" for name, number in labels.items() if number).capitalize()
+
+
 def _in_thousand(risk: float) -> str:
     return f"{_count(risk)} in 1,000"
 
@@ -244,9 +292,10 @@ def _count(risk: float) -> str:
 
 
 def _range(figure: Figure, written: Callable[[float], str], unit: str) -> str | None:
-    if not figure.range or figure.range[0] == figure.range[1]:
-        return None
-    return f"From {' to '.join(map(written, figure.range))} {unit} over the plausible density categories"
+    ends = dict.fromkeys(map(written, figure.range or ()))
+    return (
+        f"From {' to '.join(ends)} {unit} over the plausible density categories" if len(ends) == 2 else None
+    )
 
 
 def _calibrated(risk: float | None, years: float | None) -> str:
@@ -256,7 +305,9 @@ def _calibrated(risk: float | None, years: float | None) -> str:
 
 
 def _by_side(values: Mapping[Side, float], form: str) -> str:
-    sides = (f"{side} {form.format(values[side])}" for side in READING_ORDER if side in values)
+    sides = (
+        f"{side} {form.format(values[side]) if side in values else 'not assessed'}" for side in READING_ORDER
+    )
     return ", ".join(sides).capitalize()
 
 
@@ -264,5 +315,5 @@ def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def _sentence(text: str) -> str:
-    return f"{text.removesuffix('.')}."
+def _sentence(words: str) -> str:
+    return f"{words.removesuffix('.')}."

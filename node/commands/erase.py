@@ -28,6 +28,6 @@ def erase(
         if not yes:
             unfinished = sum(not study.finished_at for study in studies)
             typer.confirm(
-                f"Erase {len(studies)} studies for good ({unfinished} not yet delivered)?", abort=True
+                f"Studies: {len(studies)}, {unfinished} not yet delivered. Erase for good?", abort=True
             )
-        print(f"Erased {retention.erase(ledger, Spool(folder), patient_id)} studies.")
+        print(f"Studies erased: {retention.erase(ledger, Spool(folder), patient_id)}.")

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from engine.errors import InputError
+from node.commands.options import Config
 
 if TYPE_CHECKING:
+    from engine.bundle import Bundle
     from training.evaluation.readings import Shadow
 
 
@@ -36,7 +38,7 @@ def evaluate(
     ] = None,
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Go on without them.")] = False,
     record: Annotated[bool, typer.Option(help="Record the attempt in each bundle's card.")] = True,
-    config: Annotated[Path | None, typer.Option(help="The site's settings file.")] = None,
+    config: Config = None,
     data: Annotated[Path | None, typer.Option(help="The node's data folder, for --shadow.")] = None,
 ) -> None:
     """Find out whether a score works on your women, and validate a bundle if it does."""
@@ -73,7 +75,11 @@ def evaluate(
 
         settings = load_settings(config, data=data)
         options = settings.assessment
-        source = _shadow(settings.data) if shadow else Images(dicom or table.parent, bundles, options, out)
+        source = (
+            _shadow(settings.data, bundles[0])
+            if shadow
+            else Images(dicom or table.parent, bundles, options, out)
+        )
         scored = score_cohort(table, bundles, source, request, options.population)
     chosen = {"percentiles": percentile, "npv": npv, "ppv": ppv}
     targets = Targets(**{name: tuple(values) for name, values in chosen.items() if values})
@@ -81,16 +87,22 @@ def evaluate(
     print(textwrap.fill(figures.summary, 100), f"The report is {out / HTML_FILE}", sep="\n\n")
 
 
-def _shadow(data: Path) -> "Shadow":
+def _shadow(data: Path, bundle: "Bundle") -> "Shadow":
+    """Only the studies of the bundle's modality, as a woman may have had others on the same day."""
     from datetime import date
 
+    from engine.bundle import Kind
+    from engine.study import StoredStudy
+    from engine.terms import Modality
     from node.ledger import Ledger
-    from training.archive import StoredStudy
     from training.evaluation.readings import Shadow, reading_of
 
+    modality = Modality.MAMMOGRAPHY if bundle.card.kind is Kind.TEXTURE else Modality.MRI
     readings = {}
     with Ledger(data) as ledger:
         for study, result in ledger.assessed():
+            if (assessment := result.typed()).modality is not modality:
+                continue
             stored = StoredStudy(
                 uid=study.uid,
                 patient_id=study.patient_id,
@@ -99,5 +111,5 @@ def _shadow(data: Path) -> "Shadow":
                 date=date.fromisoformat(study.study_date) if study.study_date else None,
                 paths=[],
             )
-            readings[stored] = reading_of(result.typed())
+            readings[stored] = reading_of(assessment)
     return Shadow(readings)

@@ -17,7 +17,7 @@ def flavorize(
     from training.progress import track
 
     index = index_studies(paths)
-    files = [path for study in index.studies.values() for path in study]
+    files = [path for study in index.studies.values() for path in study.paths]
     result = write_flavors(track(files, "Flavorizing"), out, Options())
     for path in index.damaged:
         print(f"Passed over {path}, which is damaged.")

@@ -1,12 +1,16 @@
 """`breastrisk retry`"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from engine.errors import InputError
 from node.commands.options import Config, Data
 from node.commands.status import find_studies
+
+if TYPE_CHECKING:
+    from node.ledger import Ledger, StudyRecord
+    from node.spool import Spool
 
 
 def retry(
@@ -24,7 +28,7 @@ def retry(
     ] = None,
 ) -> None:
     """Assess studies again, and try every waiting delivery now."""
-    from node.ledger import Ledger, State, outbox, progress
+    from node.ledger import Ledger, State, outbox
     from node.settings import load_settings
     from node.spool import Spool
 
@@ -37,22 +41,27 @@ def retry(
                 raise InputError(
                     f"There is no destination {forget}. There are: {', '.join(names) or 'none'}."
                 )
-            print(f"Gave up {outbox.forget(ledger, forget)} studies that waited for {forget}.")
+            print(f"Deliveries to {forget} given up: {outbox.forget(ledger, forget)}.")
             return
         named = [study for name in studies or () for study in find_studies(ledger, name)]
         for study in named or ledger.select("WHERE state = ? AND in_spool", State.FAILED):
-            if not study.finished_at:
-                answer = f"is still {study.state}"
-            elif not study.in_spool:
-                answer = "has had its images deleted: send it to the node again"
-            elif send_again:
-                result = ledger.result(study.id)
-                is_kept = result and all((spool.root / file["path"]).exists() for file in result.files)
-                is_queued = is_kept and outbox.send_again(ledger, study)
-                answer = "will be sent again" if is_queued else "has nothing that can be sent again"
-            else:
-                progress.reopen(ledger, study, "by request", inputs="")
-                answer = "will be assessed again"
-            print(f"Study {study.id} {answer}.")
+            print(f"Study {study.id} {_retry(ledger, spool, study, send_again)}.")
         outbox.hurry(ledger)
-        print(f"{sum(backlog.studies for backlog in ledger.backlogs())} waiting deliveries are due now.")
+        print(f"Deliveries due now: {sum(backlog.studies for backlog in ledger.backlogs())}.")
+
+
+def _retry(ledger: "Ledger", spool: "Spool", study: "StudyRecord", send_again: bool) -> str:
+    from node.ledger import outbox, progress
+
+    if not study.finished_at:
+        return f"is still {study.state}"
+    if not study.in_spool:
+        return "has had its images deleted: send it to the node again"
+    if not send_again:
+        progress.reopen(ledger, study, "by request", inputs="")
+        return "will be assessed again"
+    result = ledger.result(study.id)
+    if result and not all((spool.root / file["path"]).exists() for file in result.files):
+        progress.renew(ledger, study, "by request, for new results")
+        return "will get new results, as its old ones have been deleted"
+    return "will be sent again" if outbox.send_again(ledger, study) else "has nothing that can be sent again"

@@ -25,9 +25,12 @@ def worker(
 ) -> None:
     """Run one more worker. It needs the node's broker and spool, and nothing else."""
     from engine.terms import Modality
+    from node.devices import check_devices
     from node.settings import load_settings
     from node.worker import run
 
     os.umask(0o077)
     queues = [Modality[queue.name]] if queue else list(Modality)
-    run(load_settings(config, data=data, broker=broker), queues, device)
+    settings = load_settings(config, data=data, broker=broker)
+    check_devices(settings, device)
+    run(settings, queues, device)

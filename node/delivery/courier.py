@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 
 from node.associations import Unreachable
-from node.ledger import Ledger, outbox
+from node.ledger import Ledger, State, outbox, progress
 from node.logs import describe, log
 from node.peers import Destination
 from node.spool import Spool
@@ -34,9 +34,10 @@ class Courier:
         if not parcels:
             return False
         paths = {parcel: self.spool.root / parcel.path for parcel in parcels}
-        if missing := [parcel for parcel, path in paths.items() if not path.exists()]:
-            for parcel in missing:
-                outbox.turned_away(self.ledger, parcel, "cannot be sent a file that is gone from the spool")
+        if lost := {parcel.study for parcel, path in paths.items() if not path.exists()}:
+            for study in filter(None, map(self.ledger.study, lost)):
+                if study.state == State.DELIVERING:
+                    progress.renew(self.ledger, study, "its result files are gone from the spool")
             return True
         parcel = parcels[0]
         try:

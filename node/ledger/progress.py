@@ -87,6 +87,12 @@ def reopen(ledger: Ledger, study: StudyRecord, why: str, **changes: Any) -> bool
     return move(ledger, study, "reopened", why, job=None, failures=0, **changes)
 
 
+def renew(ledger: Ledger, study: StudyRecord, why: str) -> None:
+    """Assess it again, and make a new generation even if that says the same."""
+    ledger.execute("UPDATE results SET basis = '' WHERE study = ?", study.id)
+    reopen(ledger, study, why, inputs="")
+
+
 def _move(ledger: Ledger, study: StudyRecord, event: str, detail: str, changes: dict[str, Any]) -> bool:
     columns = ", ".join(f"{column} = ?" for column in changes)
     sql = f"UPDATE studies SET {columns} WHERE id = ? AND revision = ? AND state = ? RETURNING id"

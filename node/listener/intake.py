@@ -12,13 +12,10 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Self
 
-from pydicom import Dataset
 from pydicom.uid import PYDICOM_IMPLEMENTATION_UID, UID, ExplicitVRLittleEndian
 
-from engine.study import day, text
-from engine.terms import Modality
-from engine.triage import is_own_result, keeps_pixels
 from node.ledger import Ledger, arrivals
+from node.listener.labels import Label
 from node.listener.layout import Layout, survey
 from node.logs import describe, log
 from node.settings import GIB, Settings
@@ -129,9 +126,8 @@ class Transfer:
             piece = piece[os.write(self._descriptor, piece) :]
         if self._size - self._written_back >= _WRITE_BACK_BYTES:
             self._check_room()
-            if hasattr(
-                os, "posix_fadvise"
-            ):  # Linux starts writing now, which leaves little for the final sync
+            # Linux starts writing now, which leaves little for the final sync.
+            if hasattr(os, "posix_fadvise"):
                 unwritten = self._size - self._written_back
                 os.posix_fadvise(self._descriptor, self._written_back, unwritten, os.POSIX_FADV_DONTNEED)
             self._written_back = self._size
@@ -164,31 +160,30 @@ class Transfer:
         with open(self._descriptor, "rb", closefd=False) as file:
             file.seek(len(self._meta))
             layout = survey(file, self._syntax.is_little_endian)
-        header, has_pixels = self._examine(layout)
-        if is_own_result(header):
+        label, instance_uid = self._identify(layout)
+        if label.is_own_result:
             return
+        has_pixels = layout.has_pixels and (label.is_usable or not layout.is_whole_header)
+        if has_pixels and layout.header_bytes > self._limits.header_mib * _MIB:
+            raise Rejected(Status.TOO_LARGE, f"the header is larger than {self._limits.header_mib:g} MiB")
         if not has_pixels:
             os.pwrite(self._descriptor, layout.excerpt, len(self._meta))
             os.ftruncate(self._descriptor, len(self._meta) + len(layout.excerpt))
-        self._commit(header, has_pixels)
+        self._commit(label, instance_uid, has_pixels)
 
-    def _examine(self, layout: Layout) -> tuple[Dataset, bool]:
-        """The header, and whether an assessment could use the pixels."""
+    def _identify(self, layout: Layout) -> tuple[Label, str]:
         try:
-            header = layout.header()
-            self.study_uid = text(header, "StudyInstanceUID")
-            has_pixels = layout.has_pixels and (keeps_pixels(header) or not layout.is_whole_header)
+            label, instance_uid = layout.label(), layout.instance_uid()
         except Exception as error:  # what pydicom raises depends on the damage
             raise Rejected(Status.CANNOT_UNDERSTAND, layout.fault or "the header cannot be read") from error
+        self.study_uid = label.study_uid
         if layout.fault:
             raise Rejected(Status.CANNOT_UNDERSTAND, layout.fault)
-        if not self.study_uid or not text(header, "SOPInstanceUID"):
+        if not label.study_uid or not instance_uid:
             raise Rejected(Status.DOES_NOT_MATCH, "the object has no study UID or no SOP instance UID")
-        if has_pixels and layout.header_bytes > self._limits.header_mib * _MIB:
-            raise Rejected(Status.TOO_LARGE, f"the header is larger than {self._limits.header_mib:g} MiB")
-        return header, has_pixels
+        return label, instance_uid
 
-    def _commit(self, header: Dataset, has_pixels: bool) -> None:
+    def _commit(self, label: Label, instance_uid: str, has_pixels: bool) -> None:
         assert self._descriptor is not None
         spool, settings = self._intake.spool, self._intake.settings
         folder = spool.study(self.study_uid)
@@ -197,12 +192,12 @@ class Transfer:
             folder.mkdir(mode=0o700, exist_ok=True)
         arrival = arrivals.Arrival(
             study_uid=self.study_uid,
-            sop_instance_uid=text(header, "SOPInstanceUID"),
-            patient_id=text(header, "PatientID"),
-            accession_number=text(header, "AccessionNumber"),
-            study_date=str(day(header, "StudyDate") or ""),
+            sop_instance_uid=instance_uid,
+            patient_id=label.patient_id,
+            accession_number=label.accession_number,
+            study_date=label.study_date,
             sender=self._sender,
-            queue=Modality.MRI if text(header, "Modality") == Modality.MRI else Modality.MAMMOGRAPHY,
+            queue=label.queue,
             path=folder / f"{self._path.name.partition('-')[2]}.dcm",
             has_pixels=has_pixels,
         )
@@ -254,7 +249,7 @@ def study_in(path: Path) -> str:
         file.seek(len(_PREAMBLE) + 8)
         file.seek(int.from_bytes(file.read(4), "little"), os.SEEK_CUR)
         # A data set starts with a low group number, which gives its byte order away.
-        return text(survey(file, little_endian=file.peek(2)[1] == 0).header(), "StudyInstanceUID")
+        return survey(file, little_endian=file.peek(2)[1] == 0).label().study_uid
     return ""
 
 

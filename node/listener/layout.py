@@ -6,20 +6,19 @@ pydicom would load all that comes before the pixels, however large, and misses t
 import os
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
-from io import BytesIO
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from pydicom import Dataset
-from pydicom.filereader import read_dataset
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
+
+from node.listener.labels import SOP_INSTANCE_UID, Label, bears_on_label, is_vr, read_instance_uid, read_label
 
 _FIRST_PIXEL_TAG, _LAST_PIXEL_TAG = 0x7FE00008, 0x7FE00010
 _ITEM_GROUP = 0xFFFE
 _DELIMITERS = (0xFFFEE00D, 0xFFFEE0DD)
 _UNDEFINED = 0xFFFFFFFF
 _LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
-_MOST_ELEMENTS = 3_000_000
+_MOST_ELEMENTS, _MOST_TOP_LEVEL = 3_000_000, 50_000
 _DEEPEST = 64
 _LARGEST_EXCERPT = 256 * 1024
 
@@ -33,21 +32,28 @@ class Layout:
     """What is known of a data set, as far as it could be followed."""
 
     little_endian: bool
-    excerpt: bytes = b""  # the elements before the pixels, less any that are too large to hold
+    excerpt: bytearray = field(default_factory=bytearray)  # the elements before the pixels, less huge ones
+    for_label: bytearray = field(default_factory=bytearray)  # those of them that bear on its label
+    instance_uid_element: bytes = b""
     is_whole_header: bool = True  # no standard element was too large
     header_bytes: int = 0  # of everything but the pixels
     has_pixels: bool = False
     fault: str = ""
 
-    def header(self) -> Dataset:
-        return read_dataset(BytesIO(self.excerpt), not _is_vr(self.excerpt[4:6]), self.little_endian)
+    def label(self) -> Label:
+        return read_label(bytes(self.for_label), self.little_endian)
+
+    def instance_uid(self) -> str:
+        return read_instance_uid(self.instance_uid_element, self.little_endian)
 
 
 def survey(file: BinaryIO, little_endian: bool) -> Layout:
     """The data set from the file's position to its end."""
-    layout, spans, room = Layout(little_endian), [[file.tell(), file.tell()]], _LARGEST_EXCERPT
+    layout = Layout(little_endian)
     try:
-        for tag, start, end in _elements(file, "<" if little_endian else ">"):
+        for count, (tag, start, end) in enumerate(_elements(file, "<" if little_endian else ">")):
+            if count > _MOST_TOP_LEVEL:
+                raise Malformed("the object has too many elements")
             if _FIRST_PIXEL_TAG <= tag <= _LAST_PIXEL_TAG:
                 layout.has_pixels = True
                 continue
@@ -55,22 +61,19 @@ def survey(file: BinaryIO, little_endian: bool) -> Layout:
             if layout.has_pixels:
                 continue
             # No one element may crowd out the small ones after it, which say whose study this is.
-            if end - start > room // 2:
+            if 2 * (end - start) > _LARGEST_EXCERPT - len(layout.excerpt):
                 layout.is_whole_header &= bool(tag & 0x10000)
                 continue
-            room -= end - start
-            if spans[-1][1] == start:
-                spans[-1][1] = end
-            else:
-                spans.append([start, end])
+            file.seek(start)
+            element = file.read(end - start)
+            layout.excerpt += element
+            if bears_on_label(tag):
+                layout.for_label += element
+            elif tag == SOP_INSTANCE_UID:
+                layout.instance_uid_element = element
     except Malformed as fault:
         layout.fault = str(fault)
-    layout.excerpt = b"".join(os.pread(file.fileno(), end - start, start) for start, end in spans)
     return layout
-
-
-def _is_vr(code: bytes) -> bool:
-    return code.isalpha() and code.isupper()
 
 
 def _elements(file: BinaryIO, order: str) -> Iterator[tuple[int, int, int]]:
@@ -78,7 +81,7 @@ def _elements(file: BinaryIO, order: str) -> Iterator[tuple[int, int, int]]:
     implicit_head, short, long = (struct.Struct(order + form).unpack for form in ("HHL", "H", "L"))
     position, size = file.tell(), os.fstat(file.fileno()).st_size
     # As in pydicom, the first element is believed over the transfer syntax.
-    explicit = [_is_vr(os.pread(file.fileno(), 2, position + 4))]  # one entry for each open level
+    explicit = [is_vr(os.pread(file.fileno(), 2, position + 4))]  # one entry for each open level
     for _ in range(_MOST_ELEMENTS):
         if position == size and len(explicit) == 1:
             return
@@ -92,7 +95,7 @@ def _elements(file: BinaryIO, order: str) -> Iterator[tuple[int, int, int]]:
         if explicit[-1] and group != _ITEM_GROUP:
             if vr in _LONG_VRS:
                 position, (length,) = position + 4, long(head[8:])
-            elif _is_vr(vr):
+            elif is_vr(vr):
                 (length,) = short(head[6:8])
         if length == _UNDEFINED:
             explicit.append(explicit[-1] and vr != b"UN")

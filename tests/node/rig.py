@@ -34,6 +34,14 @@ def mammogram(name=0, seed=1):
     return copy_of(_mammogram(seed), name)
 
 
+def spoiled(views):
+    """With JPEG 2000 data that cannot be decoded."""
+    for view in views:
+        view.compress(uid.JPEG2000Lossless, generate_instance_uid=False)
+        view.PixelData = view.PixelData[:20] + bytes(len(view.PixelData) - 20)
+    return views
+
+
 def mri_exam(**options):
     images = mri.exam(1, grid=mri.field_of_view(spacing_mm=(8, 3, 3)), times_s=(0, 90, 270), **options)
     for image in images:

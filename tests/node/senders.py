@@ -42,6 +42,11 @@ def _referenced(report, keyword):
     }
 
 
+def is_report(result):
+    """The SR that reads as text, and not the one that draws outlines."""
+    return result.Modality == "SR" and result.ConceptNameCodeSequence[0].CodeValue == "126001"
+
+
 def evidence_of(report):
     return _referenced(report, "CurrentRequestedProcedureEvidenceSequence")
 
@@ -73,14 +78,14 @@ def give(node, datasets, calling="SENDER"):
 
 
 class Wire:
-    """An association with one presentation context, driven by hand."""
+    """An association that sends on one presentation context, driven by hand. It may offer `others` too."""
 
-    def __init__(self, port, sop_class=MAMMOGRAM, syntax=ExplicitVRLittleEndian, calling="SENDER"):
+    def __init__(self, port, sop_class=MAMMOGRAM, syntax=ExplicitVRLittleEndian, calling="SENDER", others=()):
         self.sop_class, self.syntax = sop_class, UID(syntax)
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=120)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
-            self.socket.sendall(_request(sop_class, syntax, calling))
+            self.socket.sendall(_request([build_context(sop_class, syntax), *others], calling))
             kind, body = self.receive()
             if kind != _ACCEPTED:
                 raise ConnectionRefusedError(*body[1:4])  # the result, source and reason
@@ -132,18 +137,14 @@ class Wire:
         return content
 
 
-def _request(sop_class, syntax, calling):
-    context, length, implementation = (
-        build_context(sop_class, syntax),
-        MaximumLengthNotification(),
-        ImplementationClassUIDNotification(),
-    )
-    context.context_id, implementation.implementation_class_uid = 1, "1.2.3"
+def _request(contexts, calling):
+    for number, context in enumerate(contexts):
+        context.context_id = 2 * number + 1
+    implementation = ImplementationClassUIDNotification()
+    implementation.implementation_class_uid = "1.2.3"
     request = A_ASSOCIATE()
     request.application_context_name = "1.2.840.10008.3.1.1.1"
     request.calling_ae_title, request.called_ae_title = calling, "BREASTRISK"
-    request.presentation_context_definition_list, request.user_information = (
-        [context],
-        [length, implementation],
-    )
+    request.presentation_context_definition_list = contexts
+    request.user_information = [MaximumLengthNotification(), implementation]
     return A_ASSOCIATE_RQ(request).encode()

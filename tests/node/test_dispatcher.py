@@ -9,6 +9,7 @@ from engine.pipeline import Assessor
 from engine.terms import Modality
 from node.jobs import Job
 from node.ledger import Purpose, State, arrivals
+from node.tasks import Runner
 from tests.node.rig import Rig, mammogram, mri_exam
 from tests.system.programs import wait_for
 
@@ -163,6 +164,15 @@ def test_an_mri_never_delays_a_mammogram(node):
     node.runner.run(job)
     node.dispatch()
     assert [study.state for study in node.ledger.newest()] == [State.DELIVERING, State.ASSESSING]
+
+
+def test_a_worker_assesses_on_its_own_device(node, monkeypatch):
+    devices = []
+    monkeypatch.setattr(Assessor, "assess", lambda self, *_, **__: devices.append(self.options.device))
+    node.receive(mammogram())
+    node.dispatch(after_s=61)
+    Runner(node.settings.data, [Modality.MAMMOGRAPHY], "cuda:1").run(*node.take_jobs())
+    assert devices == ["cuda:1"]
 
 
 def test_another_node_gives_the_same_study_the_same_uids(node, pacs, clock, tmp_path):

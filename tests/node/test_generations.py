@@ -6,7 +6,7 @@ import pytest
 from pydicom import uid
 
 from node.ledger import State
-from tests.node.rig import chest_ct, mammogram
+from tests.node.rig import chest_ct, mammogram, spoiled
 from tests.node.senders import evidence_of, predecessors_of
 
 
@@ -102,11 +102,7 @@ def test_two_patients_under_one_study_uid_are_not_assessed(node, pacs):
 
 
 def test_undecodable_images_get_a_report_that_says_so(node, pacs):
-    views = mammogram()
-    for view in views:
-        view.compress(uid.JPEG2000Lossless, generate_instance_uid=False)
-        view.PixelData = view.PixelData[:20] + bytes(len(view.PixelData) - 20)
-    again(node, views)
+    again(node, spoiled(mammogram()))
     assert node.study.state == State.NOT_ASSESSED
     assert node.study.reason in str([item.value for item in pacs.received[0].iterall() if item.VR == "UT"])
 

@@ -15,12 +15,13 @@ from hypothesis import strategies as st
 from pydicom import uid
 from pynetdicom import AllStoragePresentationContexts, build_context, sop_class
 
+from engine.triage import keeps_pixels
 from node.ledger import State
 from node.listener import intake
 from node.listener.contexts import acceptable, is_accepted
 from node.listener.intake import Intake, Status, Transfer
 from node.spool import Spool
-from tests.node.rig import chest_ct, mammogram
+from tests.node.rig import chest_ct, mammogram, mri_exam
 from tests.node.senders import MAMMOGRAM, Wire, associate, encode, send
 from tests.system.programs import BUSY, wait_for
 
@@ -119,6 +120,17 @@ def test_of_an_object_that_no_assessment_can_use_only_the_header_is_kept(node):
     assert "PixelData" not in kept
     assert 0x00091001 not in kept
     assert (kept.PatientID, kept.Rows) == (image.PatientID, image.Rows)
+
+
+def test_each_slice_is_judged_as_its_whole_header_would_be(node):
+    images = mri_exam()[:6]
+    images[2].ImageType, images[3].EchoTime = ["DERIVED", "SECONDARY", "SUBTRACTION"], 90
+    images[4].PatientID = "ANOTHER"
+    node.receive(images)
+    kept = {stored.sop_instance_uid: stored.has_pixels for stored in node.ledger.objects(node.study.id)}
+    assert kept == {image.SOPInstanceUID: keeps_pixels(image) for image in images}
+    assert sum(kept.values()) == 4
+    assert node.ledger.studies_of("ANOTHER")
 
 
 @pytest.mark.parametrize("cut", [2, 1000, -30])

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 from engine.pipeline import Assessor
 from node import retention
@@ -64,6 +65,38 @@ def test_the_sweep_takes_only_old_folders_that_the_ledger_does_not_know(node):
         os.utime(folder, (0, 0))
     retention.sweep(node.ledger, node.spool)
     assert set(node.spool.studies.iterdir()) == {known, new}
+
+
+def test_a_transfer_that_a_killed_fetch_left_does_not_hold_its_study_for_ever(node):
+    node.receive(mammogram())
+    left = node.spool.incoming / "-left"
+    left.write_bytes(node.files()[0].read_bytes())
+    node.run()
+    assert node.study.state == State.RECEIVING
+    os.utime(left, (0, 0))
+    retention.sweep(node.ledger, node.spool)
+    node.run()
+    assert node.study.state == State.ASSESSED
+
+
+def test_a_ledger_restored_without_its_spool_keeps_its_scores_and_recovers_what_is_sent_again(start, pacs):
+    node = start()
+    node.receive(mammogram("delivered"))
+    node.run()
+    node.receive(mammogram("undelivered"))
+    node.assess(after_s=61)
+    node.receive(mammogram("unassessed"))
+    node.crash()
+    shutil.rmtree(node.spool.root)
+    node = start()
+    retention.sweep(node.ledger, node.spool)
+    node.run()
+    node.run()
+    assert [study.state for study in node.ledger.newest()] == [State.FAILED, State.FAILED, State.ASSESSED]
+    assert not node.ledger.study(1).in_spool
+    node.receive(mammogram("delivered") + mammogram("undelivered") + mammogram("unassessed"))
+    node.run()
+    assert node.ledger.counts()[State.ASSESSED] == len(pacs.received) == 3
 
 
 def test_a_worker_that_is_busy_during_an_erasure_leaves_nothing_behind(node, monkeypatch):

@@ -2,12 +2,14 @@ import re
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
 from engine.errors import InputError
 from node.peers import Address
 from node.settings import Settings, load_settings
 
 SITE_FILE = Path(__file__).parents[2] / "config" / "site.toml"
+GUIDE = Path(__file__).parents[2] / "docs" / "administration.md"
 
 
 @pytest.fixture
@@ -26,8 +28,16 @@ def test_the_site_file_holds_the_defaults():
 def test_the_site_files_examples_load_and_cover_every_section(load):
     settings = load(re.sub(r"^#> ", "", SITE_FILE.read_text(), flags=re.MULTILINE))
     assert set(Settings.model_fields) - settings.model_fields_set == {"quiet_seconds"}
-    for section in (settings.quiet, settings.workers, settings.limits, settings.console, settings.retention):
+    sections = [
+        value for _, value in settings if isinstance(value, BaseModel) and value is not settings.archive
+    ]
+    for section in (*sections, settings.assessment.reports):
         assert section.model_fields_set == set(type(section).model_fields)
+
+
+def test_the_guides_examples_load(load):
+    examples = re.findall(r"```toml\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+    assert len(load("\n".join(examples)).destinations) == 2
 
 
 def test_flags_come_before_variables_and_variables_before_the_file(load, monkeypatch):

@@ -8,12 +8,12 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from tests.node.senders import copy_of, evidence_of, predecessors_of, send
-from tests.system.programs import BUSY, ONE_WORKER, Network, Orthanc, Redis, Serve, wait_for
+from tests.node.senders import copy_of, evidence_of, is_report, predecessors_of, send
+from tests.system.programs import BUSY, Network, Orthanc, Redis, Serve, wait_for
 from training.phantoms.mammography import mammogram
 
 VICTIMS = ("node", "listener", "worker", "pool", "redis", "pacs")
-_CONFIG = f"{ONE_WORKER}silence_s = 6"
+_CONFIG = '[assessment.reports]\nkinds = ["report", "regions"]\n[workers]\nmri = []\nsilence_s = 6'
 _QUIET_S = 4
 _LATE_SHARE = 0.1
 _LEAD = 40  # how far sending may run ahead, so that kills meet studies at every stage
@@ -24,8 +24,8 @@ class Tally:
     kills: int
     late: int  # studies whose last image was held back until they had results
     superseded: int = 0
-    lost: int = 0  # no current report made from all its images
-    doubled: int = 0  # several current reports, or an earlier one though no image came late
+    lost: int = 0  # no current report made from all its images, or only part of a set
+    doubled: int = 0  # several current reports, an earlier one though no image came late, or a stray object
 
 
 def run(folder, seed, count, rounds):
@@ -56,6 +56,12 @@ def run(folder, seed, count, rounds):
             _kill(victim, {"node": node, "redis": redis, "pacs": pacs}, rng)
         sending.result()
         node.wait_until_done(count)
+        for identity in (
+            views[0].PatientName,
+            views[0].PatientBirthDate,
+            *(one[0].PatientID for one in studies),
+        ):
+            assert str(identity) not in node.log + redis.log
         return _audit(pacs.datasets(), studies, late, Tally(len(victims), len(late)))
 
 
@@ -104,15 +110,16 @@ def _kill(victim, programs, rng):
 
 
 def _audit(stored, studies, late, tally):
-    reports = defaultdict(list)
-    for report in stored:
-        reports[report.StudyInstanceUID].append(report)
+    reports, outlines = defaultdict(list), defaultdict(list)
+    for result in stored:
+        (reports if is_report(result) else outlines)[result.StudyInstanceUID].append(result)
     for study in studies:
         uid = study[0].StudyInstanceUID
         named = set().union(*map(predecessors_of, reports[uid]))
         current = [report for report in reports[uid] if report.SOPInstanceUID not in named]
         sources = list(map(evidence_of, current))
         tally.superseded += len(reports[uid]) - len(current)
-        tally.lost += {view.SOPInstanceUID for view in study} not in sources
-        tally.doubled += len(current) > 1 or len(reports[uid]) > 1 + (uid in late)
+        strays = len(outlines[uid]) - len(reports[uid])
+        tally.lost += {view.SOPInstanceUID for view in study} not in sources or strays < 0
+        tally.doubled += len(current) > 1 or len(reports[uid]) > 1 + (uid in late) or strays > 0
     return tally

@@ -54,9 +54,9 @@ def free_port():
                 return port
 
 
-def is_listening(port, host="127.0.0.1"):
+def is_listening(port):
     with socket.socket() as probe:
-        return probe.connect_ex((host, port)) == 0
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def dcmtk(name):
@@ -73,6 +73,12 @@ def storescu(port, *paths, options=("-R",), check=True):
 def memory_mb(pid, field="VmRSS"):
     """VmHWM is the most that it has ever held."""
     return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
+def is_alive(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
 
 
 def cap_memory(pid, more_mb):
@@ -104,8 +110,6 @@ class Network:
 
 class Program:
     """A process in a session of its own, with its output in `folder/log`."""
-
-    host = "127.0.0.1"
 
     def __init__(self, folder, command, port=None, env=None):
         self.folder, self.command, self.port, self.env = Path(folder), command, port, env or {}
@@ -141,7 +145,7 @@ class Program:
         return self
 
     def is_ready(self):
-        return self.port is None or is_listening(self.port, self.host)
+        return self.port is None or is_listening(self.port)
 
     def stop(self, how=signal.SIGTERM):
         """Signal its process group, as a terminal does, and return its exit status."""
@@ -172,11 +176,11 @@ def _descendants(pid):
 class Redis(Program):
     """Keeps nothing on disk, so a restart loses everything."""
 
-    def __init__(self, folder, host="127.0.0.1", password=None):
-        port, self.host = free_port(), host
-        command = ["redis-server", "--bind", host, "--port", port, "--save", "", "--rdbcompression", "no"]
+    def __init__(self, folder, password=None):
+        port = free_port()
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
         super().__init__(folder, command + (["--requirepass", password] if password else []), port)
-        self.url = f"redis://{f':{password}@' if password else ''}{host}:{port}/0"
+        self.url = f"redis://{f':{password}@' if password else ''}127.0.0.1:{port}/0"
 
 
 class Storescp(Program):
@@ -250,14 +254,18 @@ class Serve(Program):
         super().__init__(folder, command, port, {} if console else {"BREASTRISK_CONSOLE__ENABLED": "false"})
         self.config.write_text(f'port = {port}\ndata = "data"\n{config}')
 
-    def process_of(self, part):
-        """The process ID of its "listener", a "worker", or a worker's "pool"; None until there is one."""
+    def processes_of(self, part):
+        """The process IDs of its "listener", of each "worker", or of each worker's "pool"."""
         mark = {"listener": b"node.listener", "worker": b"node.worker", "pool": b"spawn_main"}[part]
+        found = []
         for pid in self.descendants():
             with suppress(OSError):
-                if mark in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    return pid
-        return None
+                found += [pid] * (mark in Path(f"/proc/{pid}/cmdline").read_bytes())
+        return found
+
+    def process_of(self, part):
+        """The first of them; None until there is one."""
+        return next(iter(self.processes_of(part)), None)
 
     def studies(self):
         """Newest first."""

@@ -7,6 +7,7 @@ import time
 import pytest
 from typer.testing import CliRunner
 
+from engine.errors import InputError
 from engine.study import read_studies
 from node.commands.app import app
 from node.jobs import Job
@@ -28,7 +29,7 @@ def start(tmp_path, stack, clock, pacs):
     """A node that Orthanc knows, and that has Orthanc as its archive."""
 
     def start(**archive):
-        archive = {"address": pacs.address, "studies_per_minute": 6000} | archive
+        archive = {"address": pacs.address, "studies_per_minute": 6000, "keep_free_gib": 0} | archive
         node = stack.enter_context(
             Rig(tmp_path / "data", clock, archive=archive, destinations=[pacs.address])
         )
@@ -122,6 +123,14 @@ def test_pulls_keep_to_the_rate(start, pacs, fetch, monkeypatch):
     assert pauses == [pytest.approx(6000, rel=0.1)]
 
 
+def test_fetch_leaves_room_for_the_clinics_studies(start, pacs, fetch):
+    node = start(keep_free_gib=10**9)
+    archived(pacs, mammogram())
+    with pytest.raises(InputError, match="keep_free_gib"):
+        fetch("--from", "2024-06-03", "--to", "2024-06-03")
+    assert not node.files()
+
+
 def test_a_pull_that_cannot_arrive_is_a_failure_and_is_tried_again(start, pacs, fetch):
     start().crash()
     archived(pacs, mammogram())
@@ -133,7 +142,8 @@ def test_a_pull_that_cannot_arrive_is_a_failure_and_is_tried_again(start, pacs, 
 
 def planned_prior(node):
     """The study UID of the prior in the next job's manifest."""
-    [job] = wait_for(lambda: node.dispatch(after_s=100) or node.take_jobs(), "a job")
+    node.clock.skipped_s += 301  # once: pynetdicom's timers would expire if the clock jumped during the pull
+    [job] = wait_for(lambda: node.dispatch() or node.take_jobs(), "a job")
     prior = Job(node.spool.root / job).manifest().prior
     node.runner.run(job)
     node.run()
@@ -169,6 +179,6 @@ def test_a_prior_that_is_still_in_the_spool_is_used_if_it_is_hers(start, same_wo
     node.receive(last)
     node.run()
     node.receive(mri_exam(year=1))
-    wait_for(lambda: node.dispatch(after_s=100) or node.study.state == State.ASSESSING)
+    node.dispatch(after_s=301)
     [job] = node.take_jobs()
     assert bool(Job(node.spool.root / job).manifest().prior) == same_woman

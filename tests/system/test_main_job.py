@@ -1,6 +1,7 @@
 """Mammograms and MRIs go in by the storescu scripts, and valid results arrive in the PACS."""
 
 import json
+import signal
 import subprocess
 from pathlib import Path
 
@@ -11,8 +12,21 @@ from benchmarks import shared_data
 from benchmarks.texture_bundle import fit_bundle
 from engine.mammography.texture.card import REDUCED
 from engine.reports import codes
-from tests.node.rig import Rig, mammogram, mri_exam
-from tests.system.programs import Orthanc, Program, Redis, Serve, breastrisk, free_port
+from node.spool import Spool
+from tests.node.rig import Rig, chest_ct, mammogram, mri_exam, spoiled
+from tests.node.senders import evidence_of, give, is_report
+from tests.system.programs import (
+    ONE_WORKER,
+    Orthanc,
+    Program,
+    Redis,
+    Serve,
+    breastrisk,
+    free_port,
+    is_alive,
+    memory_mb,
+    wait_for,
+)
 from training.phantoms.identity import write
 
 pytestmark = pytest.mark.needs("Orthanc", "redis-server", "dcmdump", "dciodvfy", "ip")
@@ -98,10 +112,58 @@ def test_each_study_gains_a_valid_sr_and_seg_in_orthanc(site, broker, tmp_path, 
             modalities.add((result := pydicom.dcmread(path)).Modality)
             if result.Modality == "SR":
                 run("dsrdump", path)
-                reports += [result] * (result.ConceptNameCodeSequence[0].CodeValue == "126001")
+            reports += [result] * is_report(result)
         assert {"SR", "SEG"} <= modalities
         [report] = reports
         check_numbers(report, expected)
+    check_processes(node)
+
+
+def check_processes(node):
+    """Only the spawned pools load torch, and with it CUDA."""
+    for pid in (node.process.pid, *node.processes_of("listener"), *node.processes_of("worker")):
+        assert "libtorch" not in Path(f"/proc/{pid}/maps").read_text()
+    peaks_mb = {
+        worker.queues[0]: memory_mb(worker.name.rpartition(":")[2], "VmHWM")
+        for worker in Spool(node.data).workers()
+    }
+    peaks_mb["listener"] = memory_mb(node.process_of("listener"), "VmHWM")
+    print(peaks_mb)
+    assert all(peaks_mb[part] < most for part, most in (("listener", 200), ("MG", 2000), ("MR", 4000)))
+
+
+def test_bad_studies_end_clearly_and_after_ctrl_c_a_restart_delivers_what_waited(tmp_path, stack):
+    cut, undecodable, last = mammogram("cut"), mammogram("undecodable"), mammogram("last")
+    truncated = write(cut, tmp_path / "bad" / "cut")[0]
+    truncated.write_bytes(truncated.read_bytes()[:-1000])
+    write(chest_ct(), tmp_path / "bad" / "ct")
+    write(spoiled(undecodable), tmp_path / "bad" / "undecodable")
+    pacs = Orthanc(tmp_path / "pacs")
+    node = stack.enter_context(
+        Serve(tmp_path / "node", "--send-to", pacs.address, config=ONE_WORKER, quiet_s=2)
+    )
+    subprocess.run([SCRIPTS / "send.sh", "127.0.0.1", str(node.port), tmp_path / "bad"], capture_output=True)
+    down = f"{pacs.address} cannot be reached."
+    wait_for(lambda: down in (study.reason for study in node.studies()), "a failed delivery")
+
+    give(node, last)
+    family = node.descendants()
+    assert node.stop(signal.SIGINT) == 0
+    assert not any(map(is_alive, family))
+    assert "error" not in {json.loads(line)["level"] for line in node.log.splitlines()}
+
+    stack.enter_context(pacs)
+    states = {study.uid: study.state for study in node.start().wait_until_done(4)}
+    for views, state in (
+        (cut, "assessed"),
+        (undecodable, "not_assessed"),
+        (last, "assessed"),
+        (chest_ct(), "ignored"),
+    ):
+        assert states[views[0].StudyInstanceUID] == state
+    reports = {report.PatientID: report for report in pacs.datasets()}
+    assert reports.keys() == {views[0].PatientID for views in (cut, undecodable, last)}
+    assert [len(evidence_of(reports[views[0].PatientID])) for views in (cut, last)] == [3, 4]
 
 
 def test_the_receiving_script_stands_in_for_a_pacs(tmp_path, clock):
@@ -114,6 +176,5 @@ def test_the_receiving_script_stands_in_for_a_pacs(tmp_path, clock):
     ):
         node.receive(mammogram())
         node.run()
-    assert sorted(pydicom.dcmread(path).Modality for path in (tmp_path / "results").iterdir()) == [
-        "SEG"
-    ] * 4 + ["SR"]
+    modalities = [pydicom.dcmread(path).Modality for path in (tmp_path / "results").iterdir()]
+    assert sorted(modalities) == ["SEG"] * 4 + ["SR"]

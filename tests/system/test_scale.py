@@ -1,13 +1,16 @@
 """Many senders, many studies, huge objects, and a worker on another host."""
 
+import itertools
 import struct
 import subprocess
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from pydicom.uid import DeflatedExplicitVRLittleEndian
+from pynetdicom import ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, build_context
 
 from node.ledger import Ledger, State
 from node.listener.intake import Status
@@ -17,6 +20,7 @@ from tests.node.senders import Wire, encode, give
 from tests.system.programs import (
     NO_WORKER,
     ONE_WORKER,
+    Network,
     Program,
     Redis,
     breastrisk,
@@ -24,17 +28,16 @@ from tests.system.programs import (
     memory_mb,
     wait_for,
 )
+from tests.system.relay import Relay
 
-pytestmark = pytest.mark.needs("redis-server", "ip")
+pytestmark = pytest.mark.needs("redis-server", "ip", "nsenter")
 slow = pytest.mark.slow
 
 
 def footprint(node, parts):
     """Each process's megabytes and open files, once the associations have closed."""
     pids = {"node": node.process.pid} | {part: node.process_of(part) for part in parts}
-    wait_for(
-        lambda: Path(f"/proc/{pids['listener']}/status").read_text().split("Threads:")[1].split()[0] <= "4"
-    )
+    wait_for(lambda: len(list(Path(f"/proc/{pids['listener']}/task").iterdir())) <= 4, "threads to end")
     return {
         part: (round(memory_mb(pid)), len(list(Path(f"/proc/{pid}/fd").iterdir())))
         for part, pid in pids.items()
@@ -115,48 +118,69 @@ def test_huge_objects_are_refused_under_a_memory_cap(serve, limit_gib):
     assert answer(opening(0x7FD1, 0x1000, 200), zeros, 200) == Status.SUCCESS  # no pixels: the header is kept
     assert answer(header, zeros, 200) == Status.CANNOT_UNDERSTAND  # millions of empty elements
     assert node.process_of("listener") == listener
-    print(memory_mb(listener, "VmHWM"))
     assert memory_mb(listener, "VmHWM") < 200
+
+
+def test_64_senders_of_the_costliest_headers_leave_the_listener_small(serve):
+    node, view = serve(config=NO_WORKER, quiet_s=3600), mammogram()[0]
+    classes = [context.abstract_syntax for context in AllStoragePresentationContexts[-127:]]
+    greed = [build_context(sop_class, ALL_TRANSFER_SYNTAXES) for sop_class in classes]
+    with ExitStack() as stack:
+        wires = [stack.enter_context(Wire(node.port, others=greed)) for _ in range(64)]
+        for number, wire in enumerate(wires):
+            wire.begin()
+            wire.fragment(empty_items(4000 + number) + encode(view))
+        with ThreadPoolExecutor(64) as pool:
+            assert list(pool.map(Wire.finish, wires)) == [0] * 64
+    assert memory_mb(node.process_of("listener"), "VmHWM") < 200
+
+
+def empty_items(count):
+    """A sequence of undefined length, which pydicom parses at once, into an object for each 8 bytes."""
+    opening = struct.pack("<HH2s2xL", 8, 6, b"SQ", 2**32 - 1)
+    return opening + struct.pack("<HHL", 0xFFFE, 0xE000, 0) * count + struct.pack("<HHL", 0xFFFE, 0xE0DD, 0)
 
 
 def test_a_worker_on_another_host_shares_the_work_and_cutting_its_link_loses_nothing(
     serve, pacs, tmp_path, stack
 ):
-    def ip(arguments):
-        subprocess.run(["ip", *arguments.split()], check=True)
-
-    ip("link add here type veth peer name there")
-    ip("address add 192.0.2.1/24 dev here")
-    ip("link set here up")
-    broker = stack.enter_context(Redis(tmp_path / "redis", "192.0.2.1", password="secret"))
-    node = serve("--broker", broker.url, config=f"{ONE_WORKER}silence_s = 10")
-
-    # The other host has a network of its own, and sees only the spool, at another path.
-    (tmp_path / "mounted").mkdir()
-    (tmp_path / "mounted" / "spool").symlink_to(node.data / "spool")
-    setup = "until ip link set there up; do sleep 0.1; done; ip address add 192.0.2.2/24 dev there"
-    command = breastrisk(
-        "worker", "--data", tmp_path / "mounted", "--broker", broker.url, "--queue", "mammography"
-    )
-    remote = stack.enter_context(
-        Program(tmp_path / "remote", ["unshare", "--net", "sh", "-c", f'{setup}; exec "$@"', "sh", *command])
-    )
-    wait_for(
-        lambda: (
-            Path(f"/proc/{remote.process.pid}/ns/net").readlink()
-            != Path("/proc/thread-self/ns/net").readlink()
+    broker = stack.enter_context(Redis(tmp_path / "redis", password="secret"))
+    node, mount = serve("--broker", broker.url, config=f"{ONE_WORKER}silence_s = 5"), tmp_path / "mount"
+    wait_for(lambda: node.process_of("worker"))
+    mount.mkdir()
+    (mount / "spool").symlink_to(node.data / "spool")
+    with Network():  # the other host: a network of its own, and only the spool, at another path
+        link = Relay(broker.port)
+        flags = ("--data", mount, "--broker", f"redis://:secret@127.0.0.1:{link.port}/0")
+        remote = stack.enter_context(
+            Program(tmp_path / "remote", breastrisk("worker", *flags, "--queue", "mammography"))
         )
-    )
-    ip(f"link set there netns {remote.process.pid}")
+    stack.enter_context(link)
     wait_for(lambda: len(Spool(node.data).workers()) == 2, "both workers")
+    names = itertools.count()
 
-    sent = 0
-    while not ("job done" in remote.log and "job done" in node.log):
-        assert sent < 60
-        give(node, [view for name in range(sent, sent + 4) for view in mammogram(name)])
-        node.wait_until_done(sent := sent + 4)
-    give(node, [view for name in range(sent, sent + 6) for view in mammogram(name)])
-    wait_for(lambda: node.studies()[5].state != State.RECEIVING)
-    ip("link set here down")
-    assert {study.state for study in node.wait_until_done(sent + 6)} == {State.ASSESSED}
-    assert len({report.PatientID for report in pacs.received}) == len(pacs.received) == sent + 6
+    def set_link(state):
+        (mount / "next").symlink_to(node.data / "spool" if state == "up" else tmp_path / "nowhere")
+        (mount / "next").replace(mount / "spool")
+        inside = ["nsenter", f"--net=/proc/{remote.process.pid}/ns/net"]
+        subprocess.run([*inside, "ip", "link", "set", "lo", state], check=True)
+
+    def send_some():
+        give(node, [view for name in itertools.islice(names, 6) for view in mammogram(name)])
+
+    def both_work():
+        before = [program.log.count("job done") for program in (node, remote)]
+        send_some()
+        node.wait_until_done()
+        return node.log.count("job done") > before[0] and remote.log.count("job done") > before[1]
+
+    wait_for(both_work, "both workers to take jobs")
+    send_some()
+    wait_for(lambda: node.studies()[5].state not in (State.RECEIVING, State.QUEUED))
+    set_link("down")
+    node.wait_until_done()
+    set_link("up")
+    wait_for(both_work, "the worker to come back")
+    assert remote.stop() == 0
+    assert {study.state for study in node.studies()} == {State.ASSESSED}
+    assert len({report.PatientID for report in pacs.received}) == len(pacs.received) == next(names)

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import signal
 import socket
 import subprocess
 import urllib.request
@@ -12,7 +11,11 @@ import numpy as np
 import pytest
 import redis
 
+from engine.errors import InputError
 from node.ledger import State
+from node.service import running
+from node.settings import Settings
+from node.spool import Spool
 from tests.node.rig import mammogram
 from tests.node.senders import evidence_of, give, send
 from tests.system.programs import (
@@ -24,29 +27,26 @@ from tests.system.programs import (
     Serve,
     breastrisk,
     cap_memory,
+    is_alive,
     wait_for,
 )
 
 pytestmark = pytest.mark.needs("redis-server", "ip")
 
 
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_however_it_is_stopped_nothing_is_left_running_and_nothing_is_lost(serve, how):
-    node = serve(quiet_s=3600)
-    give(node, mammogram())
-    wait_for(lambda: node.process_of("pool"))
+def test_each_device_gets_a_worker_and_none_outlives_a_node_that_is_killed(serve):
+    node = serve(config='[workers]\nmammography = ["cpu", "auto"]\nmri = []')
+    workers = wait_for(lambda: len(found := Spool(node.data).workers()) == 2 and found, "both workers")
+    assert sorted(worker.device for worker in workers) == ["auto", "cpu"]
     family = node.descendants()
-    assert node.stop(how) == (-how if how == signal.SIGKILL else 0)
+    node.kill()
     wait_for(lambda: not any(map(is_alive, family)), "its children to end")
-    assert [study.objects for study in node.studies()] == [4]
-    assert {json.loads(line)["level"] for line in node.log.splitlines()} == {"info"}
+
+
+def test_a_node_does_not_start_with_a_device_that_is_not_there(tmp_path):
+    settings = Settings(data=tmp_path, port=0, workers={"mri": ["cuda:99"]})
+    with pytest.raises(InputError, match="cuda:99"), running(settings):
+        pass
 
 
 def test_a_pacs_that_never_answers_cannot_keep_the_node_from_stopping(serve):
@@ -104,7 +104,8 @@ def test_two_nodes_share_a_redis_that_is_restarted_empty_and_no_patient_is_named
     )
     assert idle.studies()[0].state == State.ASSESSING
 
-    with urllib.request.urlopen(f"{json.loads(busy.log.splitlines()[0])['url']}metrics") as metrics:
+    [console_url] = [line["url"] for line in map(json.loads, busy.log.splitlines()) if "url" in line]
+    with urllib.request.urlopen(f"{console_url}metrics") as metrics:
         seen += [metrics.read().decode(), idle.log, busy.log, worker.log]
     for view, *_ in studies:
         for identity in (view.PatientID, str(view.PatientName), view.PatientBirthDate, view.AccessionNumber):

@@ -7,8 +7,10 @@ import pytest
 
 from engine.errors import InputError
 from node.ledger import State
+from node.peers import ServerTls
 from tests.node.rig import Rig, mammogram
 from tests.system.programs import Orthanc, Storescp, storescu
+from tests.system.relay import Relay
 from training.phantoms.identity import write
 
 pytestmark = pytest.mark.needs("openssl", "dcmdump", "ip")
@@ -69,25 +71,18 @@ def test_results_go_only_where_each_side_trusts_the_other(
 
 
 @pytest.mark.needs("Orthanc")
-def test_stow_rs_over_https_with_a_client_certificate(keys, tmp_path, clock, stack):
-    (both := tmp_path / "both.pem").write_text(
-        (keys / "pacs.key").read_text() + (keys / "pacs.pem").read_text()
-    )
-    https = {"SslEnabled": True, "SslCertificate": str(both), "SslVerifyPeers": True}
-    pacs = stack.enter_context(
-        Orthanc(tmp_path / "pacs", **https, SslTrustedClientCertificates=str(keys / "ca.pem"))
-    )
-    address = f"https://127.0.0.1:{pacs.http_port}/dicom-web"
-    destinations = [
-        {"name": name, "address": address, "tls": ours(keys, name)} for name in ("node", "stranger")
-    ]
+def test_stow_rs_goes_only_where_each_side_trusts_the_other(keys, tmp_path, clock, stack):
+    # A proxy ends TLS, since Orthanc 1.10 crashes when SslVerifyPeers meets a client certificate.
+    pacs = stack.enter_context(Orthanc(tmp_path / "pacs"))
+    proxy = stack.enter_context(Relay(pacs.http_port, ServerTls(**ours(keys, "pacs")).context()))
+    choices = {"node": ours(keys), "stranger": ours(keys, "stranger"), "wary": ours(keys, ca="stranger")}
+    address = f"https://127.0.0.1:{proxy.port}/dicom-web"
+    destinations = [{"name": name, "address": address, "tls": tls} for name, tls in choices.items()]
     node = stack.enter_context(Rig(tmp_path / "data", clock, destinations=destinations))
     node.receive(mammogram())
     node.run()
-    assert {backlog.destination: backlog.delivered for backlog in node.ledger.backlogs()} == {
-        "node": 1,
-        "stranger": 0,
-    }
+    assert [backlog.delivered for backlog in node.ledger.backlogs()] == [1, 0, 0]
+    assert len(pacs.datasets()) == 1
 
 
 def test_a_key_that_does_not_fit_stops_the_start(keys, tmp_path, clock):

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from pydicom import Dataset, uid
 
-from training.archive import index_studies, match_studies
+from training.archive import match_studies, studies_with
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def studies(tmp_path):
         image.save_as(tmp_path / f"{number}.dcm", implicit_vr=True, enforce_file_format=True)
     (tmp_path / "notes.txt").write_text("not DICOM")
     (tmp_path / "cut.dcm").write_bytes((tmp_path / "0.dcm").read_bytes()[:141])
-    return index_studies(tmp_path)
+    return studies_with(tmp_path)
 
 
 def matched(studies, *rows):
@@ -32,6 +32,11 @@ def matched(studies, *rows):
 
 def test_a_study_is_read_back_from_its_paths(studies):
     assert [len(study.read().instances) for study in studies] == [2, 1, 1, 1]
+
+
+def test_a_study_needs_a_wanted_header_and_is_identified_by_it(studies, tmp_path):
+    (study,) = studies_with(tmp_path, lambda header: header.SOPInstanceUID == "2.1")
+    assert (study.date.day, study.paths) == (2, studies[0].paths)
 
 
 def test_rows_are_matched_by_uid_accession_or_woman_and_date(studies):

@@ -36,6 +36,12 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"state": b"old"}
 
 
+def test_a_place_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="state cannot be written"):
+        write_atomically(tmp_path / "file" / "state", b"")
+
+
 def test_a_work_folder_refuses_other_inputs_and_names_them(tmp_path):
     claim_folder(tmp_path, {"recipe": {"epochs": (1, 2)}, "cohort": "abc"})
     claim_folder(tmp_path, {"recipe": {"epochs": (1, 2)}, "cohort": "abc"})

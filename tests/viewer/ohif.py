@@ -110,6 +110,14 @@ class Viewer:
         image_id = self.page.evaluate(f"{_VIEWPORT}?.getCurrentImageId() ?? ''")
         return image_id.partition("/instances/")[2].partition("/")[0]
 
+    def scroll_to(self, image_uid):
+        script = f"""uid => {{
+            const viewport = {_VIEWPORT};
+            const index = viewport.getImageIds().findIndex(id => id.includes(`/${{uid}}/`));
+            return viewport.setImageIdIndex(index);
+        }}"""
+        self.page.evaluate(script, image_uid)
+
     def pane(self):
         """The viewport as it is on the screen, (rows, columns, RGB)."""
         shot = self.page.screenshot(clip=self.page.locator("[data-cy=viewport-pane]").bounding_box())

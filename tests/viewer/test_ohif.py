@@ -4,6 +4,7 @@ Each test leaves its screenshot in its temporary folder: pass --basetemp to see 
 """
 
 import json
+import re
 
 import numpy as np
 import pydicom
@@ -17,21 +18,32 @@ from training.phantoms.identity import write
 from training.phantoms.mammography import mammogram
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("Orthanc", "chromium", "npm", "dcmdump", "ip")]
+MRIS = {"axial": ("duke-153", "duke-153-slab"), "sagittal": ("nact-pilot", "ucsf-br-06")}
 
 
 @pytest.fixture(scope="module")
 def studies(real_mammograms, real_mris, tmp_path_factory):
-    """The phantom's views share one series and have no pixel spacing: each has made OHIF lose a SEG."""
-    phantom, views = tmp_path_factory.mktemp("phantom"), mammogram(3, density=0.4, spacing_mm=1.0)
+    phantoms = {"awkward": awkward_views(), "implant": mammogram(4)}
+    for view in phantoms["implant"]:
+        view.BreastImplantPresent = "YES"
+    return {
+        "mammogram": real_mammograms / "nyu-density",
+        **{plane: real_mris / name for plane, (_, name) in MRIS.items()},
+        **{name: write(views, tmp_path_factory.mktemp(name))[0].parent for name, views in phantoms.items()},
+    }
+
+
+def awkward_views():
+    """One series, no pixel spacing, and bits for an odd number of bytes: each has made OHIF lose a SEG."""
+    views = mammogram(3, density=0.4, spacing_mm=1.0)
     for number, view in enumerate(views, 1):
         view.SeriesInstanceUID, view.SeriesNumber, view.InstanceNumber = views[0].SeriesInstanceUID, 1, number
         del view.ImagerPixelSpacing
-    write(views, phantom)
-    return {
-        "mammogram": real_mammograms / "nyu-density",
-        "mri": real_mris / "duke-153-slab",
-        "phantom": phantom,
-    }
+        pixels = np.pad(view.pixel_array, [(0, 1 - length % 2) for length in view.pixel_array.shape], "edge")
+        while pixels.size % 16 not in range(1, 8):
+            pixels = pixels[:-2]
+        (view.Rows, view.Columns), view.PixelData = pixels.shape, pixels.tobytes()
+    return views
 
 
 @pytest.fixture(scope="module")
@@ -75,13 +87,13 @@ def is_green(pixels):
     return green - np.maximum(red, blue) > 100
 
 
-def painted(viewer, is_coloured, image_uids):
+def painted(viewer, is_coloured, image_uids, least=100):
     """Up to 500 of the image's (row, column) that are painted, once one of these images is shown so."""
 
     def points():
         viewer.page.wait_for_timeout(1000)
         found = np.argwhere(is_coloured(viewer.pane())) if viewer.image_uid() in image_uids else []
-        return len(found) > 100 and found[:: len(found) // 500 + 1].tolist()
+        return len(found) >= least and found[:: len(found) // 500 + 1].tolist()
 
     return tuple(viewer.to_image(wait_for(points, "the viewer to paint")).round().astype(int).T)
 
@@ -90,7 +102,7 @@ def sources(result):
     return {found.value for found in result.iterall() if found.keyword == "ReferencedSOPInstanceUID"}
 
 
-@pytest.mark.parametrize("study", ["mammogram", "phantom"])
+@pytest.mark.parametrize("study", ["mammogram", "awkward"])
 def test_the_seg_covers_the_bright_tissue_of_the_view_that_it_names(show, study):
     viewer, segmentation, objects = show(study, "Dense tissue")
     points = painted(viewer, is_yellow, sources(segmentation))
@@ -113,33 +125,49 @@ def test_the_summary_of_a_mammogram_is_shown(show):
     assert_shown(*show("mammogram", "Summary")[:2])
 
 
-def test_the_seg_covers_the_known_cancer_in_her_right_breast(show, shared):
-    (truth,) = json.loads((shared / "mri" / "duke-153" / "truth.json").read_text())["studies"]
-    viewer, segmentation, objects = show("mri", "Regions")
+def test_a_refusal_reads_as_text(show):
+    viewer, report, _ = show("implant", "Not assessed")
+    pane = viewer.page.locator("[data-cy=viewport-pane]")
+    pane.get_by_text("Impression:").wait_for()
+    assert "implant" in samples.paragraph(report, "Impression") in pane.inner_text()
+
+
+@pytest.mark.parametrize("plane", ["sagittal", "axial"])
+def test_the_seg_covers_the_known_cancer_on_the_image_that_the_report_names(show, shared, plane):
+    """The sagittal exam has all its phases in one series."""
+    folder, name = MRIS[plane]
+    truths = json.loads((shared / "mri" / folder / "truth.json").read_text())["studies"]
+    lesion = next(truth["lesion"] for truth in truths if truth["archive"].startswith(name))
+    viewer, segmentation, objects = show(plane, "Regions")
+    image = named_image(objects, f"Region {lesion['side']}1")
     viewer.page.click("[data-cy=yes-hydrate-btn]")
-    rows, columns = painted(viewer, is_yellow, sources(segmentation))
-    image = objects[viewer.image_uid()]
-    steps_mm = np.reshape(image.ImageOrientationPatient, (2, 3))[::-1] * np.reshape(
-        image.PixelSpacing, (2, 1)
-    )
-    places_mm = np.array(image.ImagePositionPatient) + np.column_stack([rows, columns]) @ steps_mm
-    lesion = truth["lesion"]
-    assert ((places_mm >= lesion["box_min_lps_mm"]) & (places_mm <= lesion["box_max_lps_mm"])).all(
-        1
-    ).mean() > 0.5
-    assert (lesion["side"], places_mm[:, 0].max() < 0) == ("R", True)
+    painted(viewer, is_yellow, sources(segmentation), least=1)
+    viewer.scroll_to(image.SOPInstanceUID)
+    points = np.column_stack(painted(viewer, is_yellow, {image.SOPInstanceUID}))
+    steps_mm = np.reshape(image.ImageOrientationPatient, (2, 3))[::-1] * np.c_[image.PixelSpacing]
+    places_mm = np.array(image.ImagePositionPatient) + points @ steps_mm
+    inside = (places_mm >= lesion["box_min_lps_mm"]) & (places_mm <= lesion["box_max_lps_mm"])
+    assert inside.all(axis=1).mean() > 0.6
+    assert ("L" if np.median(places_mm[:, 0]) > 0 else "R") == lesion["side"]
+
+
+def named_image(objects, region):
+    (report,) = (d for d in objects.values() if d.get("SeriesDescription", "").startswith("Report"))
+    place = re.search(rf"{region}: .* Series (\d+), image (\d+)\.", samples.paragraph(report, "Impression"))
+    (image,) = (d for d in objects.values() if (str(d.SeriesNumber), str(d.InstanceNumber)) == place.groups())
+    return image
 
 
 def test_the_report_of_an_mri_reads_as_text(show):
-    assert_reads(*show("mri", "Report")[:2], "Region R1", "Long axis", "mm")
+    assert_reads(*show("axial", "Report")[:2], "Region R1", "Long axis", "mm")
 
 
 def test_the_outline_on_an_mri_draws_with_its_size(show):
-    assert_draws(*show("mri", "Outlines")[:2], "Long axis", "mm")
+    assert_draws(*show("axial", "Outlines")[:2], "Long axis", "mm")
 
 
 def test_the_summary_of_an_mri_is_shown(show):
-    assert_shown(*show("mri", "Summary")[:2])
+    assert_shown(*show("axial", "Summary")[:2])
 
 
 def assert_reads(viewer, report, group, name, unit):

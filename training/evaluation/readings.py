@@ -10,17 +10,21 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from engine.assessment import Assessment, ShadowScore
-from engine.bundle import Bundle
+from engine.bundle import Bundle, Kind
 from engine.clinical import ClinicalRow
 from engine.errors import InputError
+from engine.mammography.views import is_mammogram
+from engine.mri.series import may_be_used
 from engine.options import Options
+from engine.study import StoredStudy
 from engine.terms import Category
 from engine.version import VERSION
-from training.archive import StoredStudy, index_studies
+from training.archive import studies_with
 from training.evaluation.scored import Origin
 from training.progress import console
 
 PROGRESS_FILE = "scoring-progress.jsonl"
+_MOST_FAILURES_IN_A_ROW = 5
 _WITHHELD = ("No texture score", "No score from", "No risk figure")
 
 
@@ -61,8 +65,10 @@ class Images:
 
         self.assessor = Assessor(bundles, options.model_copy(update={"research": True}))
         self._folder, self._progress = folder, out / PROGRESS_FILE
+        self._wanted = is_mammogram if bundles[0].card.kind is Kind.TEXTURE else may_be_used
         models = [bundle.card.basis(bundle.card.statistics.get("devices", ())) for bundle in bundles]
         self._method = (VERSION, options.model_dump_json(exclude={"reports"}), models)
+        self._failures = 0
         self._noted: dict[str, Reading] = {}
         for line in self._progress.read_bytes().splitlines() if self._progress.exists() else ():
             with suppress(ValidationError):  # the line on which a run was killed
@@ -70,23 +76,28 @@ class Images:
 
     @cached_property
     def studies(self) -> list[StoredStudy]:
-        return index_studies(self._folder)
+        return studies_with(self._folder, self._wanted)
 
     def read(self, study: StoredStudy, clinical: ClinicalRow) -> Reading:
         files = [(file.st_size, file.st_mtime_ns) for file in map(Path.stat, study.paths)]
         key = hashlib.sha256(repr((self._method, study.uid, files, clinical)).encode()).hexdigest()
-        if key in self._noted:
-            return self._noted[key]
-        try:
-            self._noted[key] = reading_of(self.assessor.assess(study.read(), clinical=clinical))
-        except InputError:
-            raise
-        except Exception as error:  # or one odd study would end this run and every later one
-            console.print(f"The study at {study.paths[0]} failed: {type(error).__name__}: {error}")
-            return Reading(scores=(), phantom=False, unscored="its assessment failed")
-        with self._progress.open("ab") as file:
-            file.write(b"\n" + _NOTE.dump_json((key, self._noted[key])))
+        if key not in self._noted:
+            try:
+                self._note(key, reading_of(self.assessor.assess(study.read(), clinical=clinical)))
+            except Exception as error:
+                # One odd study must not end this run and every later one. A broken machine must.
+                self._failures += 1
+                if isinstance(error, InputError) or self._failures > _MOST_FAILURES_IN_A_ROW:
+                    raise
+                console.print(f"The study at {study.paths[0]} failed: {type(error).__name__}: {error}")
+                return Reading(scores=(), phantom=False, unscored="its assessment failed")
+        self._failures = 0
         return self._noted[key]
+
+    def _note(self, key: str, reading: Reading) -> None:
+        self._noted[key] = reading
+        with self._progress.open("ab") as file:
+            file.write(b"\n" + _NOTE.dump_json((key, reading)))
 
 
 _NOTE = TypeAdapter(tuple[str, Reading])

@@ -1,6 +1,6 @@
 """A cohort table joined with the scores that bundles give its exams, and with the published risk models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -109,18 +109,19 @@ def _with_readings(rows: pd.DataFrame, bundles: Sequence[Bundle], source: Images
 
     wanted = rows[unread.isna() & (rows["exclusion"].isna() | rows["diagnosis"].notna())]
     exams = dict(zip(wanted["study"], wanted["clinical"], strict=True))
+    version, basis = bundles[0].version, cache(bundles[0].card.basis)
     parts = {
-        study: _parts(source.read(study, clinical), bundles[0])
+        study: _parts(source.read(study, clinical), version, basis)
         for study, clinical in track(exams.items(), "Scoring")
     }
     rows = rows.join(pd.DataFrame([parts[study] for study in wanted["study"]], wanted.index, _PARTS, object))
     return rows.assign(unscored=unread.fillna(rows["unscored"]))
 
 
-def _parts(reading: Reading, bundle: Bundle) -> tuple:
-    sources = sorted({source for score in reading.scores for source in score.sources})
-    own = {score.basis for score in reading.scores if score.bundle_version == bundle.version}
-    stale = own and bundle.card.basis(sources) not in own
+def _parts(reading: Reading, version: str, basis: Callable[[tuple[str, ...]], str]) -> tuple:
+    sources = tuple(sorted({source for score in reading.scores for source in score.sources}))
+    own = {score.basis for score in reading.scores if score.bundle_version == version}
+    stale = own and basis(sources) not in own
     why = (
         "scored before the device's statistics changed"
         if stale

@@ -1,5 +1,6 @@
 """The opening paragraph: what the figures support and what they do not, in plain words."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from training.evaluation.auc import Auc
@@ -21,9 +22,9 @@ def _finding(figures: Figures) -> Iterator[str]:
     women = f"{cohort.women:,} women, {cohort.women_with_cancer:,} of whom had a cancer"
     if not figures.scores:
         yield f"After exclusions there were {women}: too few for any figure."
-        if cohort.left_out:
-            reason, count = max(cohort.left_out.items(), key=lambda item: item[1])
-            yield f"The commonest reason for leaving a row out ({count:,} rows) was: {reason.rstrip('.')}."
+        if commonest := Counter(cohort.left_out).most_common(3):
+            reasons = "; ".join(f"{reason.rstrip('.')} ({count:,})" for reason, count in commonest)
+            yield f"Rows were left out because: {reasons}."
         return
     score = figures.scores[0]
     performance = score.outcomes[ANY_CANCER]

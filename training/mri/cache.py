@@ -21,9 +21,9 @@ from engine.mri.networks.mirror import Mirror
 from engine.mri.networks.sagittal import SagittalView
 from engine.mri.networks.volumes import BreastVolume, breast_volumes, sagittal_views
 from engine.options import Options
+from engine.study import StoredStudy
 from engine.terms import Side
 from engine.version import VERSION
-from training.archive import StoredStudy
 from training.checkpoints import write_atomically
 from training.mri.outlines import read_outline
 from training.mri.recipe import GridRecipe
@@ -117,6 +117,8 @@ def _store(
 ) -> dict[Side, Any]:
     study = stored.read()
     mri = measure_mri(study, Options())
+    if mri.implant:
+        raise NotScored("The exam's headers mention an implant.")
     views = sagittal_views(mri, grid.slice_mm, grid.pixel_mm)
     sides: dict[Side, Any] = {side: f"The exam does not show the {side} breast." for side in Side}
     for side, volume in breast_volumes(mri, views).items():

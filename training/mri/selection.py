@@ -10,7 +10,7 @@ import pandas as pd
 from engine.errors import InputError
 from engine.mri.networks.card import InputKind
 from engine.mri.series import may_be_used
-from training.archive import index_studies, match_studies
+from training.archive import match_studies, studies_with
 from training.checkpoints import write_atomically
 from training.mri.cache import CachedBreast, cache_breasts
 from training.mri.cohort import read_cohort
@@ -45,7 +45,7 @@ def select_breasts(source: Source, recipe: Recipe, work: Path) -> pd.DataFrame:
         if not path.is_file():
             raise InputError(f"{source.table}, line {line}: the outline {path} does not exist.")
 
-    rows = rows.join(match_studies(rows, index_studies(source.dicom, may_be_used)))
+    rows = rows.join(match_studies(rows, studies_with(source.dicom, may_be_used)))
     reasons += rows["unmatched"].dropna().items()
     rows = rows[rows["study"].notna()]
     twice = _named_twice(rows)

@@ -6,9 +6,10 @@ one as the two layers of `flavor.prepare`, a processed one as one layer with NaN
 
 import hashlib
 import multiprocessing
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,10 +18,11 @@ import torch
 from pydantic import Field
 from safetensors import safe_open
 from safetensors.torch import save
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from engine.bundle import Record
-from engine.errors import NotScored, Reason, Refusal
+from engine.errors import InputError, NotScored, Reason, Refusal
 from engine.mammography.findings import View
 from engine.mammography.measure import measure_mammogram
 from engine.mammography.reading import read_views
@@ -28,14 +30,13 @@ from engine.mammography.texture.card import Geometry, moments
 from engine.mammography.texture.framing import frame_prepared, frame_view
 from engine.mammography.views import SLOTS, Slot, select_views
 from engine.options import Options
-from engine.study import Study
+from engine.study import StoredStudy, Study
 from engine.terms import Side
 from engine.version import VERSION
-from training.archive import StoredStudy
 from training.checkpoints import write_atomically
 from training.progress import track
 
-STUDIES_WORTH_A_PROCESS = 100
+STUDIES_WORTH_A_PROCESS, STUDIES_IN_A_TASK = 100, 4
 CORRUPTED = "corrupted or unusable views"
 # A set of views is an integer with a bit for each place in `SLOTS`.
 VIEWS_OF = {side: sum(1 << place for place, slot in enumerate(SLOTS) if slot.side is side) for side in Side}
@@ -69,18 +70,14 @@ class ViewCache:
     def fill(self, studies: Sequence[StoredStudy], processes: int) -> list[str]:
         """Store the studies that are not yet here, and give the file name of each."""
         names = [self._name_of(study) for study in studies]
-        absent = {n: study for n, study in zip(names, studies, strict=True) if not (self.folder / n).exists()}
+        absent = {n: study for n, study in zip(names, studies, strict=True) if not self.holds(n)}
         processes = min(processes, len(absent) // STUDIES_WORTH_A_PROCESS)
-        with ExitStack() as stack:
-            stored = map(self._store, absent, absent.values())
-            if processes > 1:
-                context = multiprocessing.get_context("spawn")
-                pool = ProcessPoolExecutor(processes, context, torch.set_num_threads, (1,))
-                stack.callback(pool.shutdown, cancel_futures=True)
-                stored = pool.map(self._store, absent, absent.values())  # type: ignore[assignment]
-            for _ in track(stored, "Preparing views", total=len(absent)):
-                pass
+        for _ in track(self._store_all(absent, processes), "Preparing views", total=len(absent)):
+            pass
         return names
+
+    def holds(self, name: str) -> bool:
+        return (self.folder / name).is_file()
 
     def entry(self, name: str) -> Entry:
         with safe_open(self.folder / name, "pt") as file:
@@ -96,6 +93,16 @@ class ViewCache:
         files = [(path.resolve(), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in study.paths]
         digest = hashlib.sha256(repr((VERSION, self.geometry, files)).encode()).hexdigest()
         return f"{digest[:2]}/{digest[2:32]}.safetensors"
+
+    def _store_all(self, studies: Mapping[str, StoredStudy], processes: int) -> Iterator[None]:
+        if processes <= 1:
+            yield from map(self._store, studies, studies.values())
+            return
+        with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _enter_process) as pool:
+            try:
+                yield from pool.map(self._store, studies, studies.values(), chunksize=STUDIES_IN_A_TASK)
+            except BrokenProcessPool:
+                raise InputError("A process was killed, perhaps for memory. Use fewer --processes.") from None
 
     def _store(self, name: str, study: StoredStudy) -> None:
         tensors: dict[str, Tensor] = {}
@@ -116,6 +123,20 @@ def stored_layers(view: View, geometry: Geometry) -> Tensor:
     layers = frame.pixels.where(frame.breast, torch.nan)[None] if view.raw is None else frame.pixels
     rows, columns = (int(frame.breast.any(axis).nonzero().max()) + 1 for axis in (1, 0))
     return layers[:, :rows, :columns].contiguous()
+
+
+def _enter_process() -> None:
+    """Keep to one thread, and end with the run: the processes of a killed pool would wait for ever."""
+
+    def end_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _framed(study: Study, geometry: Geometry) -> tuple[Entry, dict[str, Tensor]]:

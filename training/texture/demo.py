@@ -11,7 +11,7 @@ from engine.mammography.measure import measure_mammogram
 from engine.mammography.texture.card import REDUCED
 from engine.mammography.texture.model import TextureModel
 from engine.options import Options
-from training.archive import index_studies, match_studies
+from training.archive import match_studies, studies_with
 from training.cohort import Outcome, read_cohort
 from training.evaluation.auc import delong
 from training.phantoms.mammography import write_cohort
@@ -47,9 +47,7 @@ def train_demo_bundle(folder: Path) -> Bundle:
 def _tested(bundle: Bundle, table: Path) -> Bundle:
     exams = read_cohort(table).exams
     model, scores = TextureModel(bundle, Options()), []
-    for stored in track(
-        match_studies(exams, index_studies(table.parent))["study"], "Scoring unseen phantoms"
-    ):
+    for stored in track(match_studies(exams, studies_with(table.parent))["study"], "Scoring unseen phantoms"):
         study = stored.read()
         scores.append(model.score(measure_mammogram(study, Options()), study.patient, None).score)
     auc = delong(scores, exams["outcome"] != Outcome.HEALTHY)

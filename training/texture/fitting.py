@@ -78,6 +78,11 @@ class Job:
         return self.recipe.curation.reference_epochs if self.is_reference else self.recipe.fitting.epochs
 
     @property
+    def work(self) -> int:
+        """Roughly in proportion to the time that it takes."""
+        return self.epochs * len(self.women)
+
+    @property
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.folder / f"{self.stage.replace(' ', '_')}_fold_{self.fold}.safetensors")
 
@@ -92,8 +97,11 @@ class Job:
         return women[(women["fold"] == self.fold) & (women["fit_for_training"] == fit_for_training)]
 
 
-def fit(job: Job) -> Fitted:
-    """Fit the network, or go on from its checkpoint, or load it if it is finished."""
+def fit(job: Job, later_work: int = 0) -> Fitted:
+    """Fit the network, or go on from its checkpoint, or load it if it is finished.
+
+    `later_work` is the `Job.work` of the networks that come after it, which counts towards the time left.
+    """
     if fitted := Fitted.load(job.checkpoint):
         return fitted
     seeded(job.recipe.seed, job.name)
@@ -121,10 +129,10 @@ def fit(job: Job) -> Fitted:
             job.checkpoint.save(
                 notes | {"scaler": learner.scaler.state_dict(), "steps": learner.steps}, **parts
             )
-            left = timedelta(
-                seconds=round((now - started) / (epoch + 1 - first_epoch) * (job.epochs - epoch - 1))
-            )
-            console.out(f"{job.name}, epoch {epoch + 1}: AUC {history[-1]['all cancers']:.3f}, {left} left")
+            epochs_left = job.epochs - len(history) + later_work / len(job.women)
+            left = timedelta(seconds=round((now - started) / (len(history) - first_epoch) * epochs_left))
+            latest = f"validation AUC {history[-1]['all cancers']:.3f}"
+            console.out(f"{job.name}, epoch {len(history)} of {job.epochs}: {latest}, about {left} left")
             saved = now
     return _finish(job, learner, kept, notes)
 

@@ -13,8 +13,9 @@ import pandas as pd
 from engine.errors import InputError
 from engine.mammography.texture.card import STATISTICS_VIEWS, Intensity, Statistics
 from engine.mammography.views import is_mammogram
+from engine.study import StoredStudy
 from engine.terms import Side
-from training.archive import index_studies, match_studies
+from training.archive import match_studies, studies_with
 from training.checkpoints import seeded, write_atomically
 from training.cohort import Cohort, Outcome, first_reason, read_cohort
 from training.progress import console
@@ -22,6 +23,7 @@ from training.texture.cache import VIEWS_OF, Entry, ViewCache
 from training.texture.recipe import Recipe
 
 BAD_ROW = "bad row"
+EXCLUDING_COLUMNS = ("earlier_cancer", "artefacts", "clips")
 MOST_WOMEN_WITH_ONE_ID = 4  # an ID that more women share is an anonymiser's placeholder
 _TEXT = ("exclusion", "patient_id", "dicom_patient_id", "study_uid", "file", "device", "outcome")
 _COUNTS = ("age", "year", "views", "usable_views")
@@ -68,11 +70,13 @@ def take_in(
 ) -> Intake:
     """Check the tables, find and cache one study for each woman, and apply the exclusions."""
     cohorts = [read_cohort(source.table) for source in sources]
-    _report_bad_rows(sources, cohorts, skip_bad_rows)
+    _check_tables(sources, cohorts, skip_bad_rows)
     rng = seeded(recipe.seed, "intake")
+    folders = dict.fromkeys(source.dicom for source in sources)
+    studies_in = {folder: studies_with(folder, is_mammogram) for folder in folders}
     exams = pd.concat(
         [
-            _with_studies(cohort.exams, source.dicom).reset_index().assign(cohort=number)
+            _with_studies(cohort.exams, studies_in[source.dicom]).reset_index().assign(cohort=number)
             for number, (source, cohort) in enumerate(zip(sources, cohorts, strict=True), 1)
         ],
         ignore_index=True,
@@ -102,16 +106,20 @@ def take_in(
     return Intake(rows, _statistics(list(entries[women.index]), rng))
 
 
-def _report_bad_rows(sources: Sequence[Source], cohorts: Sequence[Cohort], skip: bool) -> None:
+def _check_tables(sources: Sequence[Source], cohorts: Sequence[Cohort], skip: bool) -> None:
     for source, cohort in zip(sources, cohorts, strict=True):
         if cohort.problems:
             console.out("\n".join(f"{source.table}, {problem}." for problem in cohort.problems))
+        if absent := [name for name in EXCLUDING_COLUMNS if name not in cohort.present]:
+            console.out(
+                f"{source.table} has no column {' or '.join(absent)}, so no one is left out for that."
+            )
     if (count := sum(cohort.bad_rows for cohort in cohorts)) and not skip:
         raise InputError(f"Bad rows: {count:,}. Mend them, or leave those women out with --skip-bad-rows.")
 
 
-def _with_studies(exams: pd.DataFrame, dicom: Path) -> pd.DataFrame:
-    matches = match_studies(exams, index_studies(dicom, is_mammogram))
+def _with_studies(exams: pd.DataFrame, studies: Sequence[StoredStudy]) -> pd.DataFrame:
+    matches = match_studies(exams, studies)
     exclusion = exams["exclusion"].astype(object).combine_first(matches["unmatched"])
     return exams.assign(study=matches["study"], exclusion=exclusion.astype(object))
 

@@ -4,7 +4,8 @@ Everything that it finishes stays in the work folder, so the same call resumes i
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -47,11 +48,11 @@ class Run:
         initial_network(self.recipe.fitting.initial_weights)  # fails now, and not after hours
         choose_device(self.device)
         self.work.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not self._networks.is_dir():
-            intake = take_in(self.sources, self.recipe, self._cache, self.processes, self.skip_bad_rows)
-            intake.save(self._intake_file)
-        else:
+        if self._networks.is_dir():
             self._claim()
+            self._restore_cache()
+        else:
+            self._take_in().save(self._intake_file)
         self._report()
         for cohort in self._cohorts:
             self._first_stage(cohort)
@@ -65,16 +66,14 @@ class Run:
         self.prepare()
         out.mkdir(parents=True, exist_ok=True)
         self._claim()
-        stages = {jobs[0].stage: list(map(fit, jobs)) for jobs in self._reference_jobs.values()}
-        stages[ENSEMBLE] = list(map(fit, self._ensemble_jobs))
-        scores = pd.concat(fitted.scores for fitted in stages[ENSEMBLE])
-        draw_convergence(stages, self.work / "convergence.png")
+        ensemble = self._fit_all()
+        scores = pd.concat(fitted.scores for fitted in ensemble)
         self._report(self.curated.assign(out_of_fold_score=scores))
-        return self._bundle(out, stages[ENSEMBLE], scores)
+        return self._bundle(out, ensemble, scores)
 
     def train_fold(self, fold: int) -> bool:
         """Fit what can be fitted of one fold. False when its ensemble network must wait for other folds."""
-        if not self._intake_file.is_file():
+        if not (self._intake_file.is_file() and self._is_cached()):
             self.prepare()
         self._claim()
         for jobs in self._reference_jobs.values():
@@ -128,6 +127,23 @@ class Run:
     def _claim(self) -> None:
         claim_folder(self._networks, self._inputs)
 
+    def _take_in(self) -> Intake:
+        return take_in(self.sources, self.recipe, self._cache, self.processes, self.skip_bad_rows)
+
+    def _is_cached(self) -> bool:
+        return all(map(self._cache.holds, self.intake.women["file"]))
+
+    def _restore_cache(self) -> None:
+        """Scratch disks get purged. The women stay those that training began with."""
+        if self._is_cached():
+            return
+        self._take_in()
+        if not self._is_cached():
+            raise InputError(
+                f"Views are gone from {self._cache.folder}, and their DICOM files have changed since "
+                f"training began. Move {self._networks} away to start afresh."
+            )
+
     def _fit_for_training(self, cohort: int) -> pd.DataFrame:
         women = self.intake.women
         return women[(women["cohort"] == cohort) & women["fit_for_training"]]
@@ -165,6 +181,24 @@ class Run:
         return [
             Job(stage, fold, women, self.recipe, self.loader, self._networks, is_reference) for fold in FOLDS
         ]
+
+    def _all_jobs(self) -> Iterator[Job]:
+        """The ensemble's folds can be drawn only when the reference models are fitted."""
+        for jobs in self._reference_jobs.values():
+            yield from jobs
+        yield from self._ensemble_jobs
+
+    def _fit_all(self) -> list[Fitted]:
+        """The ensemble. The convergence plots are drawn again after each stage."""
+        later_work = sum(job.work for jobs in self._reference_jobs.values() for job in jobs)
+        later_work += len(FOLDS) * self.recipe.fitting.epochs * len(self.intake.women)
+        stages = defaultdict(list)
+        for job in self._all_jobs():
+            later_work -= job.work
+            stages[job.stage].append(fit(job, later_work))
+            if job.fold == FOLDS[-1]:
+                draw_convergence(stages, self.work / "convergence.png")
+        return stages[ENSEMBLE]
 
     def _report(self, curated: pd.DataFrame | None = None) -> None:
         """The flow charts, and what became of each line. Nothing in them names a woman."""

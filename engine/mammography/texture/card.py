@@ -66,6 +66,7 @@ class RankCheck(Record):
     """Whether half precision keeps the ranks that full precision gives to a site's women."""
 
     precision: Literal["bfloat16"] = "bfloat16"
+    processor: str  # "cpu" or "cuda", which round differently
     women: int
     spearman: float
     largest_shift_pct: float  # the most that any woman's percentile moved

@@ -30,16 +30,15 @@ class TextureModel:
     def __init__(self, bundle: Bundle, options: Options) -> None:
         self.bundle = bundle
         self.geometry, self.statistics = read_card(bundle)
-        check = self.statistics.rank_check
-        if options.half_precision and not (check and check.passed):
+        processor, check = choose_device(options.device), self.statistics.rank_check
+        if options.half_precision and not (check and check.passed and check.processor == processor.type):
             raise InputError(
-                f"Half precision has not been shown to keep women's ranks with {bundle.folder}. "
-                "Run `breastrisk standardize --check-half-precision`, or turn half_precision off."
+                f"Half precision has not been shown to keep women's ranks with {bundle.folder} on "
+                f"{processor.type}. Run `breastrisk standardize --check-half-precision --device {processor.type}`, "
+                "or turn half_precision off."
             )
         precision = torch.bfloat16 if options.half_precision else torch.float32
-        self.ensemble = FastEnsemble(
-            load_networks(bundle), self.geometry.shape, choose_device(options.device), precision
-        )
+        self.ensemble = FastEnsemble(load_networks(bundle), self.geometry.shape, processor, precision)
         self.risk_factor_network = None
         if RISK_FACTOR_WEIGHTS in bundle.card.checksums:
             self.risk_factor_network = RiskFactorNetwork().eval().requires_grad_(False)

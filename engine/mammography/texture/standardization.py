@@ -13,7 +13,6 @@ import torch
 from scipy.stats import spearmanr
 
 from engine.bundle import Bundle
-from engine.devices import choose_device
 from engine.errors import InputError, NotScored, Refusal
 from engine.mammography import headers
 from engine.mammography.reading import read_views
@@ -23,13 +22,11 @@ from engine.mammography.texture.framing import frame_view
 from engine.mammography.texture.model import TextureModel, by_breast, load_networks
 from engine.mammography.views import may_be_used
 from engine.options import Options
-from engine.study import Study, index_studies, read_study
+from engine.study import StoredStudy, Study, index_studies
 
 FEWEST_WOMEN, MOST_WOMEN = 40, 200
 LEAST_SPEARMAN = 0.99
 LARGEST_SHIFT_PCT = 5.0
-
-Listing = tuple[str, list[Path]]  # a study's UID and files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,22 +37,22 @@ class Standardization:
     passed_over: Counter[str]  # how often for each reason
 
 
-def shuffled_studies(paths: Iterable[Path]) -> list[Listing]:
+def shuffled_studies(paths: Iterable[Path]) -> list[StoredStudy]:
     """In an order that is random, and the same however the files are named."""
-    listings = sorted(index_studies(paths).studies.items())
-    random.Random(0).shuffle(listings)
-    return listings
+    studies = sorted(index_studies(paths).studies.values(), key=lambda study: study.uid)
+    random.Random(0).shuffle(studies)
+    return studies
 
 
-def standardize(bundle: Bundle, listings: Iterable[Listing], options: Options) -> Standardization:
+def standardize(bundle: Bundle, studies: Iterable[StoredStudy], options: Options) -> Standardization:
     """Measure each device's first thousand views, and store the result in the bundle."""
     geometry, _ = read_card(bundle)
     validated = set(bundle.card.validated_for)
     views: dict[str, list[tuple[int, float, float]]] = defaultdict(list)
     kept: set[str] = set()
     passed_over: Counter[str] = Counter()
-    for listing in listings:
-        study = read_study(*listing)
+    for stored in studies:
+        study = stored.read()
         devices = _devices(study)
         kept |= devices & validated
         wanted = {device for device in devices - validated if len(views[device]) < STATISTICS_VIEWS}
@@ -70,22 +67,22 @@ def standardize(bundle: Bundle, listings: Iterable[Listing], options: Options) -
     measured = {device: Intensity.pooled(found) for device, found in sorted(views.items()) if found}
     if not measured and not kept:
         raise InputError(" ".join(["No mammogram there could be measured.", *passed_over]))
-    stored = bundle.card.statistics.get("devices", {}) | {
+    statistics = bundle.card.statistics.get("devices", {}) | {
         name: it.model_dump() for name, it in measured.items()
     }
-    bundle = bundle.amended(statistics=bundle.card.statistics | {"devices": stored})
+    bundle = bundle.amended(statistics=bundle.card.statistics | {"devices": statistics})
     return Standardization(bundle=bundle, measured=measured, kept=kept, passed_over=passed_over)
 
 
-def check_half_precision(bundle: Bundle, listings: Iterable[Listing], options: Options) -> RankCheck:
+def check_half_precision(bundle: Bundle, studies: Iterable[StoredStudy], options: Options) -> RankCheck:
     """Score women in both precisions, and store in the bundle whether their ranks held."""
     model = TextureModel(bundle, options.model_copy(update={"half_precision": False}))
-    device = choose_device(options.device)
-    halved = FastEnsemble(load_networks(bundle), model.geometry.shape, device, torch.bfloat16)
+    processor = model.ensemble.device
+    halved = FastEnsemble(load_networks(bundle), model.geometry.shape, processor, torch.bfloat16)
 
-    def both_scores(listing: Listing) -> list[float] | None:
+    def both_scores(stored: StoredStudy) -> list[float] | None:
         try:
-            views = read_views(read_study(*listing), options).views
+            views = read_views(stored.read(), options).views
             inputs = model.network_inputs(views)
             return [
                 fmean(by_breast(views, ensemble(inputs)).values()) for ensemble in (model.ensemble, halved)
@@ -93,24 +90,27 @@ def check_half_precision(bundle: Bundle, listings: Iterable[Listing], options: O
         except (Refusal, NotScored):
             return None
 
-    scores = list(islice(filter(None, map(both_scores, listings)), MOST_WOMEN))
+    scores = list(islice(filter(None, map(both_scores, studies)), MOST_WOMEN))
     if len(scores) < FEWEST_WOMEN:
         raise InputError(
             f"The half-precision check needs at least {FEWEST_WOMEN} mammograms that get a score, "
             f"and found {len(scores)}."
         )
-    check = compare_ranks(*np.transpose(scores))
+    full, half = np.transpose(scores)
+    check = compare_ranks(full, half, processor.type)
     bundle.amended(statistics=bundle.card.statistics | {"rank_check": check.model_dump()})
     return check
 
 
-def compare_ranks(full: np.ndarray, half: np.ndarray) -> RankCheck:
+def compare_ranks(full: np.ndarray, half: np.ndarray, processor: str) -> RankCheck:
     """Both scores are placed among the full-precision ones, as a report's percentile would be."""
     ordered, percentiles = np.sort(full), np.linspace(0, 100, len(full))
     shift = np.abs(np.interp(half, ordered, percentiles) - np.interp(full, ordered, percentiles)).max()
     spearman = spearmanr(full, half).statistic if np.ptp(full) and np.ptp(half) else 0
     passed = bool(spearman >= LEAST_SPEARMAN and shift <= LARGEST_SHIFT_PCT)
-    return RankCheck(women=len(full), spearman=spearman, largest_shift_pct=shift, passed=passed)
+    return RankCheck(
+        processor=processor, women=len(full), spearman=spearman, largest_shift_pct=shift, passed=passed
+    )
 
 
 def _devices(study: Study) -> set[str]:

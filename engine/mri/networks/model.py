@@ -22,7 +22,7 @@ from engine.mri.networks.volumes import BreastVolume, breast_volumes, sagittal_v
 from engine.mri.networks.windows import probability_of, top_windows, window_features
 from engine.mri.scores import BreastScores, MriScores, RiskGroup
 from engine.options import Options
-from engine.study import Patient, text
+from engine.study import Patient
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -55,7 +55,7 @@ class MriModel:
             if (kind := InputKind.of(mri, side)) not in self._geometry.kinds:
                 raise NotScored(f"It was not trained on this kind of exam ({kind}).")
         clinical = clinical or ClinicalRow()
-        if any(text(instance.header, "BreastImplantPresent") == "YES" for instance in mri.used):
+        if mri.implant:
             clinical = clinical.model_copy(update={"implant": True})
         protocols = {breast.dynamic.protocol for breast in mri.breasts.values()}
         scales = self.bundle.scales_for(protocols)

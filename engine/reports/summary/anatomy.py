@@ -12,18 +12,13 @@ from engine.reports.summary.lettering import font
 _WHITE = 195  # tissue stays darker than an outline, also in greyscale
 _GREYS = 254
 _LABEL = np.array([-18, -11, 18, 11])  # left, top, right and bottom, from its centre
-_PALETTE = [round(level * _WHITE / (_GREYS - 1)) for level in range(_GREYS) for _ in "RGB"] + [
-    *BLACK,
-    *FINDING,
-]
+_PALETTE = [*np.linspace(0, _WHITE, _GREYS).round().astype(int).repeat(3).tolist(), *BLACK, *FINDING]
 
 
 def grey(values: np.ndarray, white: float, size: tuple[int, int]) -> Image.Image:
     """Values from 0 to `white`, as a palette image of (width, height) pixels."""
-    levels = np.clip(values * np.float32((_GREYS - 1) / white if white > 0 else 0), 0, _GREYS - 1).astype(
-        np.uint8
-    )
-    image = Image.fromarray(levels).resize(size, Image.Resampling.BILINEAR)
+    levels = np.clip(values * np.float32((_GREYS - 1) / white if white > 0 else 0), 0, _GREYS - 1)
+    image = Image.fromarray(levels.astype(np.uint8)).resize(size, Image.Resampling.BILINEAR)
     image.putpalette(_PALETTE)
     return image
 
@@ -44,17 +39,12 @@ def annotate(image: Image.Image, edges: str, boxes: Mapping[str, np.ndarray]) ->
         pen.text(at, letter, GREY, font(16), "mm")
     frames = {name: box + np.array([-5, -5, 5, 5]) for name, box in boxes.items()}
     for frame in frames.values():
+        pen.rounded_rectangle((frame + np.array([-1, -1, 1, 1])).tolist(), 9, outline=BLACK, width=4)
         pen.rounded_rectangle(frame.tolist(), 8, outline=FINDING, width=2)
     taken = [*frames.values(), *(np.tile(at, 2) + _LABEL / 2 for at in places)]
     for name, (left, top, right, bottom) in frames.items():
-        x, y, above, below, before, after = (
-            (left + right) / 2,
-            (top + bottom) / 2,
-            top - 11,
-            bottom + 11,
-            left - 18,
-            right + 18,
-        )
+        x, y = (left + right) / 2, (top + bottom) / 2
+        above, below, before, after = top - 11, bottom + 11, left - 18, right + 18
         around = [(x, above), (before, y), (after, y), (x, below), *product((before, after), (above, below))]
         centres = np.clip(around, _LABEL[2:], image.size - _LABEL[2:])
         centre = min(centres, key=lambda at: _overlap(np.tile(at, 2) + _LABEL, np.array(taken)))

@@ -34,7 +34,7 @@ def against_average(figure: Figure) -> Block:
     low, high = figure.range or (figure.value, figure.value)
     per_unit = _BAR_WIDTH / max(2.0, high, figure.value)
     image, pen = _canvas(_BAR_LEFT + _BAR_WIDTH + 4, 64)
-    for y, label, value, colour in ((16, "She", figure.value, FINDING), (46, "Average", 1.0, DIM)):
+    for y, label, value, colour in ((16, "Hers", figure.value, FINDING), (46, "Average", 1.0, DIM)):
         pen.text((0, y), label, GREY, font(NOTE.size), "lm")
         pen.rectangle((_BAR_LEFT, y - 11, _BAR_LEFT + value * per_unit, y + 11), colour)
     if low < high:
@@ -73,7 +73,10 @@ def percentile(value: float) -> Block:
 def curve(
     enhancement_pct: Sequence[float], times_s: Sequence[float] | None, top_pct: float, height: int
 ) -> Block:
-    """Enhancement through the phases, on a scale that all of an exam's curves share."""
+    """Enhancement through the phases, on a scale that all of an exam's curves share.
+
+    Minutes count from the first post-contrast phase, since the time of the injection is not known.
+    """
     width, left, right, top, bottom = 200, 52, 190, 10, height - 24
     times = np.array(times_s or range(len(enhancement_pct)), float)
     xs = left + (right - left) * times / (times[-1] or 1)
@@ -88,7 +91,9 @@ def curve(
     pen = ImageDraw.Draw(image)
     pen.text((left - 4, top), f"{top_pct:.0f}%", GREY, font(15), "rm")
     pen.text((left - 4, bottom), "0", GREY, font(15), "rm")
-    pen.text((width, height), f"{times[-1] / 60:.1f} min" if times_s else "phases", GREY, font(15), "rd")
+    pen.text((left, height), "pre", GREY, font(15), "md")
+    later = f"+{(times[-1] - times[1]) / 60:.0f} min" if times_s and len(times) > 2 else "post"
+    pen.text((width, height), later, GREY, font(15), "rd")
     return picture(image)
 
 

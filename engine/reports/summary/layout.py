@@ -1,12 +1,13 @@
 """Text and pictures set in rows and columns, on black."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from engine.reports.colours import FINDING, GREY, WHITE, Colour
-from engine.reports.summary.lettering import font, words
+from engine.reports.summary.lettering import Stamp, stamp, words
 from engine.reports.wording import Statement
 
 WIDTH = 1536  # between the margins
@@ -18,6 +19,9 @@ class Style:
     size: int
     colour: Colour
     bold: bool = False
+
+    def stamp(self, word: str) -> Stamp:
+        return stamp(word, self.size, self.bold)
 
 
 HEADING = Style(30, WHITE, bold=True)
@@ -33,6 +37,10 @@ NOTE = Style(19, GREY)
 class Line:
     text: str
     style: Style
+
+    @property
+    def width(self) -> int:
+        return sum(self.style.stamp(part).advance for part in re.split("( )", self.text))
 
 
 @dataclass(frozen=True)
@@ -50,10 +58,19 @@ def picture(image: Image.Image) -> Block:
 
 def paragraph(text: str, style: Style, width: int) -> Block:
     pitch = round(style.size * 1.3)
-    lines = list(_wrapped(words(text), font(style.size, style.bold), width))
+    lines = list(_wrapped(words(text), style, width))
     return Block(
         width, pitch * len(lines), tuple((0, pitch * n, Line(s, style)) for n, s in enumerate(lines))
     )
+
+
+def flush_right(block: Block, width: int) -> Block:
+    return overlay([(width - block.width, 0, block)])
+
+
+def label(text: str, style: Style) -> Block:
+    """One line, no wider than its words."""
+    return paragraph(text, style, Line(text, style).width)
 
 
 def statement(said: Statement, width: int, *, chart: Block = Block(), value: Style = VALUE) -> Block:
@@ -61,7 +78,7 @@ def statement(said: Statement, width: int, *, chart: Block = Block(), value: Sty
         paragraph(said.title, TITLE, width),
         paragraph(said.value, value, width),
         chart,
-        *(paragraph(detail, BODY, width) for detail in said.details),
+        paragraph(" ".join(said.details), BODY, width),
         paragraph(said.method, NOTE, width),
         gap=4,
     )
@@ -97,25 +114,28 @@ def overlay(placed: Iterable[tuple[int, int, Block]]) -> Block:
 
 def render(block: Block) -> Image.Image:
     page = Image.new("RGB", (WIDTH + 2 * _SIDE, _TOP + block.height + _BOTTOM))
-    pen = ImageDraw.Draw(page)
     for x, y, piece in block.pieces:
-        at = (x + _SIDE, y + _TOP)
         if isinstance(piece, Line):
-            pen.text(at, piece.text, piece.style.colour, font(piece.style.size, piece.style.bold))
+            _write(page, x + _SIDE, y + _TOP, piece)
         else:
-            page.paste(piece, at)
+            page.paste(piece, (x + _SIDE, y + _TOP))
     return page
 
 
-def _wrapped(text: list[str], face: ImageFont.FreeTypeFont, width: int) -> Iterator[str]:
+def _write(page: Image.Image, x: int, y: int, line: Line) -> None:
+    for word in map(line.style.stamp, line.text.split()):
+        page.paste(line.style.colour, (x + word.left, y + word.top), word.mask)
+        x += word.advance + line.style.stamp(" ").advance
+
+
+def _wrapped(text: list[str], style: Style, width: int) -> Iterator[str]:
     line: list[str] = []
-    used, space = 0.0, face.getlength(" ")
+    used = 0
     for word in text:
-        length = face.getlength(word)
-        if line and used + length > width:
+        if line and used + style.stamp(word).advance > width:
             yield " ".join(line)
-            line, used = [], 0.0
+            line, used = [], 0
         line.append(word)
-        used += length + space
+        used += style.stamp(word).advance + style.stamp(" ").advance
     if line:
         yield " ".join(line)

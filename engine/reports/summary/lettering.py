@@ -1,14 +1,26 @@
 """The typeface, and which text it can draw right."""
 
 import unicodedata
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from PIL import ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 _NO_GLYPH = "\U0010ffff"
+_UNDECODED = "\ufffd"
 _OMITTED = "[…]"
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A word's ink, and where that starts from the pen."""
+
+    mask: Image.Image
+    left: int
+    top: int
+    advance: int
 
 
 @cache
@@ -19,6 +31,16 @@ def font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
     folder = Path(str(spec.origin)).parent / "mpl-data" / "fonts" / "ttf"
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
     return ImageFont.truetype(folder / name, size, layout_engine=ImageFont.Layout.BASIC)
+
+
+@lru_cache(maxsize=4096)
+def stamp(word: str, size: int, bold: bool) -> Stamp:
+    """Most words are on every page, and setting them again would take longer than all the rest."""
+    face = font(size, bold)
+    left, top, right, bottom = map(int, face.getbbox(word))
+    mask = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(mask).text((-left, -top), word, 255, face)
+    return Stamp(mask, left, top, round(face.getlength(word)))
 
 
 def drawable(text: str) -> bool:
@@ -43,6 +65,8 @@ def person_name(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _has_plain_glyph(character: str) -> bool:
     if unicodedata.category(character)[0] in "CM" or unicodedata.bidirectional(character) in ("R", "AL"):
+        return False
+    if character == _UNDECODED:
         return False
     faces = font(20), font(20, bold=True)
     return all(bytes(face.getmask(character)) != bytes(face.getmask(_NO_GLYPH)) for face in faces)

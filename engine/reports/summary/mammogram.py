@@ -1,18 +1,22 @@
 """A mammogram's part of the page: the four views beside density, risk and texture."""
 
+import numpy as np
 from PIL import Image
 
 from engine.findings import Findings
-from engine.mammography.findings import Mammogram, Projection, ViewDensity
+from engine.mammography.findings import Mammogram, Projection, View, ViewDensity
 from engine.reports import wording
 from engine.reports.summary import anatomy, charts
 from engine.reports.summary.layout import (
+    BODY,
     NOTE,
     SMALL_VALUE,
     TITLE,
     WIDTH,
     Block,
     column,
+    flush_right,
+    label,
     overlay,
     paragraph,
     picture,
@@ -22,8 +26,8 @@ from engine.reports.summary.layout import (
 from engine.terms import Side
 
 _CELL_WIDTH, _CELL_HEIGHT = 320, 400
-_LABEL_WIDTH = 100
 _GAP = 48
+_LEGEND = "The outlines are dense tissue, not lesions."
 _TEXT_WIDTH = WIDTH - 2 * _CELL_WIDTH - _GAP
 
 
@@ -45,39 +49,51 @@ def body(findings: Findings, mammogram: Mammogram) -> Block:
             under.append(statement(said, 2 * _CELL_WIDTH, value=SMALL_VALUE))
     if texture:
         rank = Block() if texture.percentile is None else charts.percentile(texture.percentile)
-        standing = paragraph(wording.standing(texture.model), NOTE, _TEXT_WIDTH)
+        standing = paragraph(wording.standing(texture.model), BODY, _TEXT_WIDTH)
         beside.append(column(statement(wording.texture(texture), _TEXT_WIDTH, chart=rank), standing, gap=4))
     return row(column(*under, gap=22), column(*beside, gap=22), gap=_GAP)
 
 
 def _hanging(mammogram: Mammogram) -> Block:
-    """Back to back and on one scale, her right breast on the reader's left."""
-    views = {(density.view.projection, density.view.side): density for density in mammogram.views}
+    """Back to back, on one scale and one window, her right breast on the reader's left."""
     rows, columns = (max(density.dense.shape[axis] for density in mammogram.views) for axis in (0, 1))
     zoom = min(_CELL_HEIGHT / rows, (_CELL_WIDTH - 2) / columns)
+    white = max(_white(density.view) for density in mammogram.views)
+    cells = {
+        (density.view.projection, density.view.side): _view(density, zoom, white)
+        for density in mammogram.views
+    }
     pairs = [
-        row(*(_cell(side, projection, views.get((projection, side)), zoom) for side in wording.READING_ORDER))
+        row(
+            *(
+                cells.get((projection, side)) or _labelled(side, projection, "missing")
+                for side in wording.READING_ORDER
+            )
+        )
         for projection in (Projection.MLO, Projection.CC)
     ]
-    return column(*pairs, paragraph("Dense tissue is outlined.", NOTE, 2 * _CELL_WIDTH), gap=10)
+    return column(*pairs, paragraph(_LEGEND, NOTE, 2 * _CELL_WIDTH), gap=10)
 
 
-def _cell(side: Side, projection: Projection, density: ViewDensity | None, zoom: float) -> Block:
-    placed = [(0, 0, Block(_CELL_WIDTH, _CELL_HEIGHT))]
-    if density:
-        image = _view(density, zoom)
-        left = _CELL_WIDTH - 2 - image.width if side is Side.RIGHT else 2
-        placed.append((left, (_CELL_HEIGHT - image.height) // 2, picture(image)))
-    label = column(
-        paragraph(f"{side.letter} {projection}", TITLE, _LABEL_WIDTH),
-        paragraph(f"{density.percent_density:.0f}%" if density else "missing", NOTE, _LABEL_WIDTH),
-    )
-    return overlay([*placed, (0 if side is Side.RIGHT else _CELL_WIDTH - _LABEL_WIDTH, 0, label)])
+def _white(view: View) -> float:
+    return float(np.percentile((view.image[::8, ::8] * view.breast[::8, ::8]), 99.8))
 
 
-def _view(density: ViewDensity, zoom: float) -> Image.Image:
+def _view(density: ViewDensity, zoom: float, white: float) -> Block:
     view = density.view
     height, width = (max(1, int(length * zoom)) for length in density.dense.shape)
-    image = anatomy.grey(view.image * view.breast, 1.0, (width, height))
+    image = anatomy.grey(view.image * view.breast, white, (width, height))
     anatomy.outline(image, density.dense)
-    return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if view.side is Side.RIGHT else image
+    if view.side is Side.RIGHT:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    left = _CELL_WIDTH - 2 - width if view.side is Side.RIGHT else 2
+    words = _labelled(view.side, view.projection, f"{density.percent_density:.0f}%")
+    return overlay([(left, (_CELL_HEIGHT - height) // 2, picture(image)), (0, 0, words)])
+
+
+def _labelled(side: Side, projection: Projection, remark: str) -> Block:
+    """An empty cell, named in the corner away from the chest wall."""
+    lines = [label(f"{side.letter} {projection}", TITLE), label(remark, NOTE)]
+    if side is Side.LEFT:
+        lines = [flush_right(line, _CELL_WIDTH) for line in lines]
+    return overlay([(0, 0, Block(_CELL_WIDTH, _CELL_HEIGHT)), (0, 0, column(*lines))])

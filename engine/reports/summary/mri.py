@@ -1,6 +1,7 @@
 """An MRI's part of the page: for each breast its projections, its scores and its regions."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from engine.reports.summary.layout import (
     WIDTH,
     Block,
     column,
+    flush_right,
     overlay,
     paragraph,
     picture,
@@ -30,23 +32,31 @@ from engine.terms import Side
 _GAP = 40
 _HALF = (WIDTH - _GAP) // 2
 _MIP_HEIGHTS = {1: 480, 2: 340}  # by the number of breasts; the regions stand beside one, and under two
-_CARD_HEIGHT = 112
+_CARD_HEIGHT = 120
+_CARD_TEXT = replace(BODY, size=21)
 
 
 def body(findings: Findings, mri: Mri) -> Block:
-    breasts = wording.breasts(mri)
+    """Two breasts stand side by side, part for part. One breast has its regions beside it."""
+    breasts, scores = wording.breasts(mri), findings.mri_scores
     pictures = _projections(breasts)
-    overviews = [_overview(findings, breast, pictures[breast.side]) for breast in breasts]
     curves = [pct for breast in breasts for region in breast.regions for pct in region.enhancement_pct]
     top_pct = 50 * math.ceil(max([100, *curves]) / 50)
-    cards = [_cards(mri, breast, top_pct) for breast in breasts]
-    rows = [overviews + cards] if len(breasts) == 1 else [overviews, cards]
-    legend = f"The pictures show first post-contrast less pre-contrast. {wording.region_methods(mri)}"
+    parts = [
+        (_count(breast), _scores(breast.side, scores), pictures[breast.side], _cards(breast, top_pct))
+        for breast in breasts
+    ]
+    if len(breasts) == 1:
+        *overview, cards = parts[0]
+        parts = [(column(*overview, gap=14),), (cards,)]
+    remarks = " ".join([*wording.other_breast(mri), wording.comparison(mri)])
+    legend = f"The pictures show early post-contrast less pre-contrast. {wording.region_methods(mri)}"
     return column(
-        _model(findings.mri_scores) if findings.mri_scores else Block(),
-        *(row(*halves, gap=_GAP) for halves in rows),
+        _model(scores) if scores else Block(),
+        *(overlay([(0, 0, first), (_HALF + _GAP, 0, second)]) for first, second in zip(*parts, strict=True)),
+        paragraph(remarks, BODY, WIDTH),
         paragraph(legend, NOTE, WIDTH),
-        gap=20,
+        gap=14,
     )
 
 
@@ -59,44 +69,45 @@ def _projections(breasts: list[Breast]) -> dict[Side, Block]:
     """On one scale and one window, with the two axial views meeting in the middle of the page."""
     pairs = {breast.side: mips(breast) for breast in breasts}
     every = [mip for pair in pairs.values() for mip in pair]
-    white = max(float(np.percentile(mip.values, 99.8)) for mip in every)
+    white = max(float(np.percentile(mip.values, 99.5)) for mip in every)
     widest_mm = max(sum(mip.size_mm[0] for mip in pair) for pair in pairs.values())
     tallest_mm = max(mip.size_mm[1] for mip in every)
-    pixels_per_mm = min((_HALF - 4 * BORDER) / widest_mm, _MIP_HEIGHTS[len(breasts)] / tallest_mm)
+    pixels_per_mm = min((_HALF - 5 * BORDER) / widest_mm, _MIP_HEIGHTS[len(breasts)] / tallest_mm)
 
     def captioned(mip: Mip) -> Block:
         image = mip.draw(white, pixels_per_mm)
         return column(paragraph(f"{mip.plane.title()} MIP", NOTE, max(image.width, 130)), picture(image))
 
-    return {
-        side: row(*map(captioned, pair[:: -1 if side is Side.RIGHT else 1])) for side, pair in pairs.items()
+    rows = {
+        side: row(*map(captioned, pair[:: -1 if side is Side.RIGHT else 1]), gap=BORDER)
+        for side, pair in pairs.items()
     }
+    if len(rows) == 2:
+        rows[Side.RIGHT] = flush_right(rows[Side.RIGHT], _HALF)
+    return rows
 
 
-def _overview(findings: Findings, breast: Breast, projections: Block) -> Block:
-    parts = [
-        statement(wording.region_count(breast), _HALF, value=VALUE if breast.regions else QUIET_VALUE),
-        projections,
-    ]
-    if findings.mri_scores and (scores := findings.mri_scores.breasts.get(breast.side)):
-        parts.append(statement(wording.one_year(breast.side, scores), _HALF, value=SMALL_VALUE))
-    return column(*parts, gap=12)
+def _count(breast: Breast) -> Block:
+    return statement(wording.region_count(breast), _HALF, value=VALUE if breast.regions else QUIET_VALUE)
 
 
-def _cards(mri: Mri, breast: Breast, top_pct: float) -> Block:
-    cards = [
-        _card(name, region, breast, mri, top_pct) for name, region in wording.named_regions(breast).items()
-    ]
-    return overlay([(0, 0, Block(_HALF, 0)), (0, 0, column(*cards, gap=12))])
+def _scores(side: Side, scores: MriScores | None) -> Block:
+    if not scores or side not in scores.breasts:
+        return Block()
+    return statement(wording.one_year(side, scores.breasts[side]), _HALF, value=SMALL_VALUE)
 
 
-def _card(name: str, region: Region, breast: Breast, mri: Mri, top_pct: float) -> Block:
+def _cards(breast: Breast, top_pct: float) -> Block:
+    regions = wording.named_regions(breast).items()
+    return column(*(_card(name, region, breast, top_pct) for name, region in regions), gap=12)
+
+
+def _card(name: str, region: Region, breast: Breast, top_pct: float) -> Block:
     detail = picture(close_up(breast.dynamic, region, _CARD_HEIGHT))
     pictures = row(
         overlay([(0, 0, Block(_CARD_HEIGHT, _CARD_HEIGHT)), (0, 0, detail)]),
         charts.curve(region.enhancement_pct, breast.dynamic.times_s, top_pct, _CARD_HEIGHT),
     )
-    said, width = wording.region(name, region, mri), _HALF - pictures.width - 16
-    details = (paragraph(detail, BODY, width) for detail in said.details)
-    words = column(paragraph(f"{name}: {said.value}", SMALL_VALUE, width), *details, gap=2)
-    return row(pictures, words, gap=16)
+    said, width = wording.region(name, region, breast), _HALF - pictures.width - 20
+    details = (paragraph(detail, _CARD_TEXT, width) for detail in said.details)
+    return row(pictures, column(paragraph(f"{name}: {said.value}", SMALL_VALUE, width), *details), gap=20)

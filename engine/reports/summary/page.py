@@ -1,14 +1,14 @@
 """The whole page, and the Secondary Capture object that carries it."""
 
 from PIL import Image
-from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from engine.findings import Findings
 from engine.reports import wording
 from engine.reports.colours import BLACK, FAINT, WHITE
 from engine.reports.edition import Edition
-from engine.reports.imprint import Imprint, Slot
+from engine.reports.imprint import Imprint, Result, Slot
+from engine.reports.options import ResultKind
 from engine.reports.summary import mammogram, mri
 from engine.reports.summary.layout import (
     BODY,
@@ -30,17 +30,17 @@ from engine.version import NAME, VERSION
 _LONGEST_REMARK = 700  # characters; the report has them in full
 
 
-def summary(imprint: Imprint) -> Dataset:
+def summary(imprint: Imprint) -> Result:
     image = render(compose(imprint.findings, imprint.edition))
     return imprint.new(
         SecondaryCaptureImageStorage,
-        Slot(1, "Summary"),
+        Slot(ResultKind.SUMMARY, 1, "Summary"),
         imprint.dated("Content"),
         Modality="OT",
         ConversionType="SYN",
         ImageType=["DERIVED", "SECONDARY"],
         BurnedInAnnotation="YES",
-        ImageLaterality="B",
+        ImageLaterality=_laterality(imprint.findings),
         PatientOrientation="",
         Rows=image.height,
         Columns=image.width,
@@ -69,6 +69,12 @@ def compose(findings: Findings, edition: Edition) -> Block:
     return column(banner, header, rule, body, rule, _footer(findings, edition), gap=16)
 
 
+def _laterality(findings: Findings) -> str:
+    sides = [*(findings.mammogram.breast_density_pct if findings.mammogram else ())]
+    sides += findings.mri.breasts if findings.mri else ()
+    return sides[0].letter if len(sides) == 1 else "B"
+
+
 def _patient(findings: Findings) -> str:
     study, patient = findings.study, findings.study.patient
     facts = {
@@ -78,7 +84,6 @@ def _patient(findings: Findings) -> str:
         "age {}": patient.age_years,
         "exam of {}": study.date,
         "accession {}": study.accession_number,
-        "a phantom, not a patient": study.is_phantom,
     }
     return " · ".join(form.format(fact) for form, fact in facts.items() if fact and drawable(str(fact)))
 
@@ -99,7 +104,7 @@ def _footer(findings: Findings, edition: Edition) -> Block:
         for title, text in remarks.items()
         if text
     ]
-    maker = f"{wording.NOTICE} {NAME} {VERSION}, {edition.created:%Y-%m-%d %H:%M}."
+    maker = " ".join([*wording.cautions(findings), f"{NAME} {VERSION}, {edition.created:%Y-%m-%d %H:%M}."])
     return column(*lines, paragraph(maker, NOTE, WIDTH), gap=4)
 
 

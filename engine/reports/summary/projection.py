@@ -14,7 +14,7 @@ from engine.reports.wording import named_regions
 # For each plane, the LPS axes that run into the page, down it and across it. The head is up.
 _AXES = {Plane.AXIAL: (2, 1, 0), Plane.SAGITTAL: (0, 2, 1), Plane.CORONAL: (1, 2, 0)}
 _EDGES = {Plane.AXIAL: "ARL", Plane.SAGITTAL: "HAP"}  # at the top, the left and the right
-_SKIN_LINE = 0.12  # of white: enough to show the breast's shape where nothing enhances
+_SKIN_LINE = 0.08  # of white: enough to show the breast's shape where nothing enhances
 _CLOSE_UP_MM = 30
 BORDER = 18  # pixels around a projection, for its letters
 
@@ -128,7 +128,8 @@ def close_up(dynamic: Dynamic, region: Region, size: int) -> Image.Image:
 
 
 def _subtraction(dynamic: Dynamic, box: Box) -> np.ndarray:
-    return dynamic.phases[1][box] - dynamic.phases[0][box]
+    before, early = dynamic.before_and_early(box)
+    return early - before
 
 
 def _extent(breast: Breast) -> Box:

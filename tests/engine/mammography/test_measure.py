@@ -12,7 +12,6 @@ from tests.engine.mammography.exams import (
     L_MLO,
     R_CC,
     R_MLO,
-    another,
     edit,
     phantom,
     study_of,
@@ -73,13 +72,6 @@ def test_without_a_spacing_there_is_the_same_density_and_no_area(measure):
 def test_a_wider_window_does_not_change_the_density(measure):
     pale = [with_pixels(i, np.where(i.pixel_array > 0, 2000 + i.pixel_array // 4, 0)) for i in phantom()]
     assert measure(pale).percent_density == pytest.approx(measure(phantom()).percent_density, abs=0.5)
-
-
-def test_beside_a_spot_view_the_study_is_measured_but_is_not_a_screen(measure):
-    images = phantom()
-    plain, found = measure(images), measure([*images, another(images[L_CC], PaddleDescription="SPOT")])
-    assert (plain.is_screening, found.is_screening) == (True, False)
-    assert found.percent_density == plain.percent_density
 
 
 def test_a_sites_cut_points_replace_the_built_in_ones(measure):

@@ -1,5 +1,6 @@
 """Findings of phantoms, made once, and the results that they give."""
 
+import json
 import tempfile
 from copy import deepcopy
 from dataclasses import replace
@@ -7,8 +8,10 @@ from datetime import date, datetime
 from functools import cache
 from pathlib import Path
 
+import highdicom as hd
 import numpy as np
 import pydicom
+from pydicom.sr.codedict import codes as standard
 from skimage.draw import polygon2mask
 
 from engine.bundle import Evaluation, ModelUse, ScoreName, Standing
@@ -19,6 +22,7 @@ from engine.mammography.texture.findings import Texture
 from engine.mri.findings import Change
 from engine.mri.scores import BreastScores, FollowUp, MriScores, RiskGroup
 from engine.pipeline import Assessor
+from engine.reports import codes
 from engine.reports.edition import Edition
 from engine.reports.options import ReportOptions, ResultKind
 from engine.reports.results import write_results
@@ -159,6 +163,56 @@ def groups(document):
         if name_of(group) == "Measurement Group"
     )
     return {group["Tracking Identifier"].TextValue: group for group in members}
+
+
+def assert_same_numbers(report_path, json_line):
+    """As highdicom reads the report; what the JSON lacks, the report must lack too. Gives their count."""
+    read = {
+        (group.tracking_identifier, number.name.value): number.value
+        for group in hd.sr.srread(report_path).content.get_image_measurement_groups()
+        for number in group.get_measurements()
+    }
+    expected = {(group, concept.value): value for group, concept, value in _numbers(json.loads(json_line))}
+    assert {key: read.get(key) for key in expected} == expected
+    return sum(value is not None for value in expected.values())
+
+
+def _numbers(line):
+    def percent(fraction):
+        return None if fraction is None else 100 * fraction
+
+    yield "Density", codes.DENSITY, line["percent_density"]
+    yield codes.RELATIVE_RISK.meaning, codes.RELATIVE_RISK, line["relative_risk"]
+    for concept, key in (
+        (codes.FIVE_YEAR_RISK, "five_year_risk"),
+        (codes.GAIL_FIVE_YEAR_RISK, "gail_five_year_risk"),
+        (codes.GAIL_LIFETIME_RISK, "gail_lifetime_risk"),
+    ):
+        yield concept.meaning, concept, percent(line[key])
+    five_year = (line["five_year_average_risk"], *(line["five_year_risk_range"] or (None, None)))
+    for concept, value in zip((codes.AVERAGE, codes.RANGE_LOW, codes.RANGE_HIGH), five_year, strict=True):
+        yield codes.FIVE_YEAR_RISK.meaning, concept, percent(value)
+    yield "Texture", codes.TEXTURE_SCORE, line["texture_score"]
+    yield "Texture", codes.COMBINED_SCORE, line["combined_score"]
+    yield "Texture", codes.PERCENTILE, line["texture_percentile"]
+    yield "Texture", codes.CALIBRATED_RISK, percent(line["texture_risk"])
+    yield "Follow-up", standard.DCM.RecommendedFollowUpInterval, line["follow_up_months"]
+    for view in line["views"]:
+        yield f"Dense tissue {view['view']}", codes.DENSITY, view["percent_density"]
+        yield f"Dense tissue {view['view']}", codes.DENSE_AREA, view["dense_area_cm2"]
+    for side, breast in line["breasts"].items():
+        yield f"Density, {side}", codes.DENSITY, breast["percent_density"]
+        yield f"Texture, {side}", codes.TEXTURE_SCORE, breast["texture_score"]
+        yield f"Scores, {side}", codes.ONE_YEAR_SCORE, breast["one_year_score"]
+        yield f"Scores, {side}", codes.CALIBRATED_RISK, percent(breast["one_year_risk"])
+        yield f"Background, {side}", codes.BACKGROUND_ENHANCEMENT, breast["background_enhancement_pct"]
+        for rank, region in enumerate(breast["regions"], 1):
+            name = f"Region {Side(side).letter}{rank}"
+            yield name, codes.SIZE, region["size_mm"]
+            yield name, codes.REGION_SCORE, region["score"]
+            yield name, codes.EARLY_ENHANCEMENT, region["initial_enhancement_pct"]
+            yield name, codes.PRIOR_SIZE, region["prior_size_mm"]
+            yield from zip([name] * 3, codes.CENTRE_LPS, region["centre_lps_mm"], strict=True)
 
 
 def filled(graphic_data, shape):

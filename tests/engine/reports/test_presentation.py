@@ -1,6 +1,11 @@
-import numpy as np
+import subprocess
 
-from engine.reports.options import ResultKind
+import numpy as np
+import pytest
+from pydicom import Dataset
+from pydicom.uid import ImplicitVRLittleEndian
+
+from engine.reports.options import ReportOptions, ResultKind
 from engine.terms import Side
 from tests.engine.reports import samples
 from tests.engine.reports.samples import dice
@@ -11,6 +16,14 @@ def drawn(annotation, shape):
     """Outlines within outlines are holes."""
     lines = annotation.GraphicObjectSequence
     return np.logical_xor.reduce([samples.filled(line.GraphicData, shape) for line in lines])
+
+
+@pytest.mark.needs("dcmpschk")
+@pytest.mark.parametrize("findings", [samples.mammogram, samples.breast_mri])
+def test_dcmtk_accepts_each_state(findings):
+    states = samples.files(findings(), ReportOptions(kinds={ResultKind.PRESENTATION}))
+    verdict = subprocess.run(["dcmpschk", *(state.path for state in states)], capture_output=True, text=True)
+    assert verdict.stderr.count("Test passed") == len(states) >= 2
 
 
 def test_a_views_state_outlines_its_dense_tissue():
@@ -51,3 +64,14 @@ def test_a_state_keeps_the_images_window_and_inversion():
     (state,) = samples.objects(samples.examine([view]), ResultKind.PRESENTATION)
     (window,) = state.SoftcopyVOILUTSequence
     assert (state.PresentationLUTShape, window.WindowCenter, window.WindowWidth) == ("INVERSE", top / 2, top)
+
+
+def test_a_state_keeps_the_images_lookup_table():
+    view, table = mammography.mammogram(3)[0], Dataset()
+    levels = np.arange(2**view.BitsStored, dtype="<u2")
+    table.add_new("LUTDescriptor", "US", [len(levels), 0, 16])
+    table.add_new("LUTData", "OW", (levels * (2**16 // len(levels))).tobytes())
+    view.VOILUTSequence, view.file_meta.TransferSyntaxUID = [table], ImplicitVRLittleEndian
+    del view.WindowCenter, view.WindowWidth
+    (state,) = samples.objects(samples.examine([view]), ResultKind.PRESENTATION)
+    assert state.SoftcopyVOILUTSequence[0].VOILUTSequence[0] == table

@@ -1,3 +1,4 @@
+import io
 import math
 import pickle
 import subprocess
@@ -56,6 +57,15 @@ def test_each_file_is_what_its_record_says_and_is_known_as_ours(findings):
         assert told == (dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.SeriesInstanceUID)
         assert is_own_result(dataset)
     assert not is_own_result(findings().study.header)
+
+
+@BOTH
+def test_the_bytes_are_those_that_pydicom_writes_for_the_same_values(findings):
+    for result in samples.files(samples.with_header(findings(), PatientName="Müller^Søs")):
+        dataset, again = pydicom.dcmread(result.path), io.BytesIO()
+        dataset.decode()  # parses every element, so that none is copied as read
+        dataset.save_as(again)
+        assert again.getvalue() == result.path.read_bytes()
 
 
 def test_another_process_writes_the_same_bytes(tmp_path):

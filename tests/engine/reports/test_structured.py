@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import highdicom as hd
@@ -20,63 +19,16 @@ from training.phantoms import mammography
 BOTH = pytest.mark.parametrize("findings", [samples.scored_mammogram, samples.scored_mri])
 
 
-def reader(findings):
-    """A function that gives a number as highdicom reads it from the report; a percent risk as a fraction."""
-    (result,) = samples.files(findings, samples.ReportOptions(kinds={ResultKind.REPORT}))
-    content = hd.sr.srread(result.path).content
-    groups = {group.tracking_identifier: group for group in content.get_image_measurement_groups()}
-
-    def number(group, concept, scale=1):
-        found = [measurement.value for measurement in groups[group].get_measurements(concept)]
-        return (found[0] if scale == 1 else pytest.approx(found[0] / scale, rel=1e-15)) if found else None
-
-    return number
+@BOTH
+def test_the_numbers_are_those_of_the_json(findings):
+    report = samples.files(findings(), samples.ReportOptions(kinds={ResultKind.REPORT}))[0]
+    assert samples.assert_same_numbers(report.path, summarise(findings()).to_json()) > 15
 
 
-def test_a_mammograms_numbers_are_those_of_the_json():
-    findings = samples.scored_mammogram()
-    line, number = json.loads(summarise(findings).to_json()), reader(findings)
-    relative, five_year = codes.RELATIVE_RISK.meaning, codes.FIVE_YEAR_RISK.meaning
-    read = {
-        "percent_density": number("Density", codes.DENSITY),
-        "relative_risk": number(relative, codes.RELATIVE_RISK),
-        "five_year_risk": number(five_year, codes.FIVE_YEAR_RISK, 100),
-        "five_year_risk_range": [number(five_year, end, 100) for end in (codes.RANGE_LOW, codes.RANGE_HIGH)],
-        "five_year_average_risk": number(five_year, codes.AVERAGE, 100),
-        "gail_five_year_risk": number(codes.GAIL_FIVE_YEAR_RISK.meaning, codes.GAIL_FIVE_YEAR_RISK, 100),
-        "gail_lifetime_risk": number(codes.GAIL_LIFETIME_RISK.meaning, codes.GAIL_LIFETIME_RISK, 100),
-        "texture_score": number("Texture", codes.TEXTURE_SCORE),
-        "combined_score": number("Texture", codes.COMBINED_SCORE),
-        "texture_percentile": number("Texture", codes.PERCENTILE),
-        "texture_risk": number("Texture", codes.CALIBRATED_RISK, 100),
-    }
-    assert None not in read.values()
-    assert {key: line[key] for key in read} == read
-    for side, breast in line["breasts"].items():
-        assert breast["percent_density"] == number(f"Density, {side}", codes.DENSITY)
-        assert breast["texture_score"] == number(f"Texture, {side}", codes.TEXTURE_SCORE)
-    for view in line["views"]:
-        assert view["dense_area_cm2"] == number(f"Dense tissue {view['view']}", codes.DENSE_AREA)
-    composition = samples.groups(samples.report(findings))["Density"]["Breast composition"]
-    assert composition.ConceptCodeSequence[0].CodeValue == codes.COMPOSITIONS[line["density_category"]].value
-
-
-def test_an_mris_numbers_are_those_of_the_json():
-    findings = samples.scored_mri()
-    line, number = json.loads(summarise(findings).to_json()), reader(findings)
-    for side, breast in line["breasts"].items():
-        assert breast["one_year_score"] == number(f"Scores, {side}", codes.ONE_YEAR_SCORE)
-        assert breast["one_year_risk"] == number(f"Scores, {side}", codes.CALIBRATED_RISK, 100)
-        assert breast["background_enhancement_pct"] == number(
-            f"Background, {side}", codes.BACKGROUND_ENHANCEMENT
-        )
-        assert breast["regions"]
-        for rank, region in enumerate(breast["regions"], 1):
-            name = f"Region {Side(side).letter}{rank}"
-            assert region["size_mm"] == number(name, codes.SIZE)
-            assert region["score"] == number(name, codes.REGION_SCORE)
-            assert region["prior_size_mm"] == number(name, codes.PRIOR_SIZE)
-            assert region["centre_lps_mm"] == [number(name, axis) for axis in codes.CENTRE_LPS]
+def test_the_category_is_that_of_the_json():
+    category = summarise(samples.mammogram()).density_category
+    composition = samples.groups(samples.report(samples.mammogram()))["Density"]["Breast composition"]
+    assert composition.ConceptCodeSequence[0].CodeValue == codes.COMPOSITIONS[category].value
 
 
 @settings(max_examples=15)
@@ -176,8 +128,33 @@ def test_a_score_is_called_a_risk_only_after_calibration_and_always_has_its_stan
 def test_a_region_is_set_against_the_prior():
     impression = samples.paragraph(samples.report(samples.scored_mri()), "Impression")
     lines = {line.partition(":")[0]: line for line in impression.splitlines()}
-    assert lines["Region L1"].endswith("Was 9 mm on 2023-06-01.")
-    assert lines["Region R1"].endswith("New: not found on 2023-06-01.")
+    assert " mm, was 9 mm. " in lines["Region L1"]
+    assert " mm, new. " in lines["Region R1"]
+    assert "Compared with the MRI of 2023-06-01." in lines
+    assert "Compared" not in samples.paragraph(samples.report(samples.breast_mri()), "Impression")
+
+
+def test_a_region_says_where_to_find_it():
+    findings = samples.breast_mri()
+    breast = findings.mri.breasts[Side.LEFT]
+    nipple = tuple(np.add(breast.regions[0].centre_lps_mm, (-30, -40, 0)))
+    breast = replace(breast, nipple_lps_mm=nipple, regions=(replace(breast.regions[0], clock_position=3),))
+    report = samples.report(replace(findings, mri=replace(findings.mri, breasts={Side.LEFT: breast})))
+    group, impression = samples.groups(report)["Region L1"], samples.paragraph(report, "Impression")
+    outlined = group["Original Source"].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
+    (image,) = (instance.header for instance in findings.used if instance.uid == outlined)
+    assert "3 o'clock, 5 cm from the nipple." in impression
+    assert f"Series {image.SeriesNumber}, image {image.InstanceNumber}." in impression
+    assert group["Distance from nipple"].MeasuredValueSequence[0].NumericValue == 50
+    assert "Right breast: not assessed." in impression
+
+
+def test_a_mammograms_report_says_what_it_does_not_cover():
+    report = samples.report(samples.examine(mammography.mammogram(3)[::2]))
+    assert "left not assessed" in samples.paragraph(report, "Impression")
+    assert "By her density alone." in samples.paragraph(report, "Impression")
+    for caution in ("Lesions are not looked for", "no local validation", "a phantom, not a patient"):
+        assert caution in samples.paragraph(report, "Comment")
 
 
 def test_hundreds_of_slices_left_out_for_one_reason_are_one_line():

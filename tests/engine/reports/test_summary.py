@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw
 
 from engine.mri.findings import Plane
 from engine.reports import colours, wording
@@ -46,10 +47,7 @@ def test_no_text_runs_off_the_page_or_over_other_text(findings):
         replace(findings(), notes=notes, research=True), PatientName="W" * 30 + "^" + "M" * 30
     )
     block = page.compose(crowded, samples.EDITION)
-    boxes = [
-        (x, y, x + lettering.font(line.style.size, line.style.bold).getlength(line.text), y + line.style.size)
-        for x, y, line in lines_of(block)
-    ]
+    boxes = [(x, y, x + line.width, y + line.style.size) for x, y, line in lines_of(block)]
     assert max(box[2] for box in boxes) <= layout.WIDTH
     for index, (left, top, right, bottom) in enumerate(boxes):
         assert not any(left < b[2] and b[0] < right and top < b[3] and b[1] < bottom for b in boxes[:index])
@@ -67,6 +65,7 @@ def test_her_right_breast_hangs_on_the_readers_left_with_the_chest_wall_in_the_m
     assert tissue[:, -10:].sum() > 2 * tissue[:, :10].sum()
     assert marked(view).any()
     assert text_of(right_cc).count("missing") >= 3
+    assert samples.objects(right_cc, ResultKind.SUMMARY)[0].ImageLaterality == "R"
 
 
 @given(st.sampled_from(Plane), st.sets(st.integers(0, 2)), st.floats(-25, 25))
@@ -118,6 +117,7 @@ def test_an_outline_is_brighter_than_any_tissue_in_greyscale():
         ("Yamada^Hanako=山田^花子", "Yamada, Hanako"),
         ("山田^花子", ""),
         ("Smith^花子", ""),
+        ("M\ufffdller^Ann", ""),
         ("قباني^لنزار", ""),
         ("שרון^דבורה", ""),
         ("देवी^सीता", ""),
@@ -131,8 +131,18 @@ def test_a_word_that_cannot_be_drawn_is_marked_and_accents_are_composed():
     assert lettering.words("5 造影 Nguye\u0302\u0303n") == ["5", "[…]", "Nguyễn"]
 
 
+@pytest.mark.parametrize("style", [layout.VALUE, layout.NOTE])
+def test_words_set_one_by_one_give_the_line_that_pillow_sets(style):
+    text = "Nguyễn, j 21 in 1,000 (average 17%)"
+    ours = layout.render(layout.paragraph(text, style, layout.WIDTH))
+    whole = Image.new("RGB", ours.size)
+    ImageDraw.Draw(whole).text((50, 50), text, style.colour, lettering.font(style.size, style.bold))
+    assert ours.crop(ours.getbbox()) == whole.crop(whole.getbbox())
+
+
 @BOTH
 def test_the_object_carries_the_page(findings):
     (dataset,) = samples.objects(findings(), ResultKind.SUMMARY)
+    assert dataset.ImageLaterality == "B"
     assert dataset.BurnedInAnnotation == "YES"
     assert (dataset.pixel_array == colours.FINDING).all(axis=-1).sum() > 5000

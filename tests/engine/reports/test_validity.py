@@ -7,21 +7,36 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import Dataset
 
+from engine.assessment import summarise
+from engine.options import Options
+from engine.pipeline import Assessor
 from engine.reports.identity import identity
 from engine.reports.options import ReportOptions, ResultKind
-from engine.study import Instance, Study
+from engine.study import Instance, Study, read_studies
+from engine.terms import Population
 from tests.engine.reports import samples
 from training.phantoms import mammography, mri
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # pydicom's, on the headers spoilt here
 
+_UNCHECKED = "The VR checker does not support this Specific Character Set"
 ABSENT = dict.fromkeys(
     ("StudyID", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyTime", "StudyDate", "PatientName")
 ) | {"ReferringPhysicianName": None, "PatientAge": None}
-MALFORMED = {"PatientSex": "U", "PatientBirthDate": "00000000", "StudyTime": "9 am", "PatientAge": "56"}
+MALFORMED = {
+    "PatientSex": "U",
+    "PatientBirthDate": "00000000",
+    "PatientAge": "56",
+    "StudyDate": "00010101",
+    "StudyTime": "9 am",
+    "StudyID": "1" * 20,
+    "StudyDescription": "Breast\tscreening",
+    "ReferringPhysicianName": "a^b^c^d^e^f",
+}
 NAMES = {
     "ISO_IR 100": "Müller^Søs",
-    "ISO_IR 144": "Иванова^Анна",
+    "ISO_IR 144": "Александрова^Екатерина^Владимировна",  # 68 bytes in UTF-8
+    "ISO_IR 126": "Παππά^Ελένη",
     "\\ISO 2022 IR 87": "Yamada^Hanako=山田^花子",
     "ISO IR 192": "Nguyễn^Thị",
 }
@@ -33,8 +48,8 @@ def assert_valid(results):
         assert "Error" not in verdict.stderr, f"{result.path.name}: {verdict.stderr}"
         assert verdict.returncode == 0
         if result.kind in (ResultKind.REPORT, ResultKind.REGIONS):
-            dump = subprocess.run(["dsrdump", result.path], capture_output=True, text=True, check=True)
-            assert [line for line in dump.stderr.splitlines() if "ISO_IR 192" not in line] == []
+            dump = subprocess.run(["dsrdump", result.path], capture_output=True, check=True)
+            assert [line for line in dump.stderr.decode().splitlines() if _UNCHECKED not in line] == []
 
 
 @pytest.mark.needs("dciodvfy", "dsrdump")
@@ -80,7 +95,29 @@ class TestValidators:
         results = samples.files(replace(samples.examine([view]), notes=("Age ≥ 50.",)))
         assert_valid(results)
         assert {str(pydicom.dcmread(result.path).PatientName) for result in results} == {name}
-        assert "Age ≥ 50." in samples.paragraph(pydicom.dcmread(results[0].path), "Comment")
+        said = "Age >= 50." if character_set == "ISO_IR 144" else "Age ≥ 50."
+        assert said in samples.paragraph(pydicom.dcmread(results[0].path), "Comment")
+
+    def test_a_control_character_in_a_quoted_description_spoils_no_report(self):
+        results = samples.files(replace(samples.refusal(), notes=("Series 4 a\0b\x1bc\udcff.",)))
+        assert_valid(results)
+        assert "Series 4 a b c ." in samples.paragraph(pydicom.dcmread(results[0].path), "Comment")
+
+    def test_results_on_a_view_with_odd_display_attributes_are_valid(self):
+        view = mammography.mammogram(3)[0]
+        view.PatientOrientation, view.VOILUTFunction = ["p", "sideways"], "CURVED"
+        assert_valid(samples.files(samples.examine([view])))
+
+    @pytest.mark.parametrize(
+        "studies", ["real_mammograms", pytest.param("real_mris", marks=pytest.mark.slow)]
+    )
+    def test_results_of_the_real_studies_are_valid_and_hold_the_numbers_of_the_json(self, studies, request):
+        for study in read_studies([request.getfixturevalue(studies)]):
+            findings = Assessor(options=Options(population=Population.WHITE)).examine(study)
+            results = samples.files(findings)
+            assert {result.kind for result in results} == set(ResultKind)
+            assert_valid(results)
+            samples.assert_same_numbers(results[0].path, summarise(findings).to_json())
 
 
 def test_what_a_pacs_matches_on_is_copied_and_old_date_forms_are_mended():
@@ -89,7 +126,7 @@ def test_what_a_pacs_matches_on_is_copied_and_old_date_forms_are_mended():
     header.update(matched | {"PatientBirthDate": "1968.01.31", "StudyTime": "09:30:00", "PatientSex": "f"})
     copy = identity(header)
     assert {keyword: copy.get(keyword) for keyword in matched} == matched
-    assert (copy.PatientBirthDate, copy.StudyTime, copy.PatientSex) == ("19680131", "093000", "F")
+    assert (copy["PatientBirthDate"], copy["StudyTime"], copy["PatientSex"]) == ("19680131", "093000", "F")
 
 
 @given(st.text("0123456789.:-FY ", max_size=14))
@@ -98,6 +135,5 @@ def test_a_date_or_time_is_either_valid_or_empty(value):
     header.update(
         dict.fromkeys(("PatientBirthDate", "StudyDate", "StudyTime", "PatientSex", "PatientAge"), value)
     )
-    for element in identity(header):
-        if element.VR in ("DA", "TM", "AS", "CS"):
-            pydicom.valuerep.validate_value(element.VR, element.value, pydicom.config.RAISE)
+    for keyword, copied in identity(header).items():
+        pydicom.valuerep.validate_value(pydicom.datadict.dictionary_VR(keyword), copied, pydicom.config.RAISE)

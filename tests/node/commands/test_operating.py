@@ -73,6 +73,17 @@ def test_retry_of_a_good_study_sends_nothing_new_unless_asked_to_send_again(node
     assert (pacs.attempts[1], node.study.state) == (pacs.attempts[0], State.ASSESSED)
 
 
+def test_a_study_whose_results_were_deleted_gets_new_ones_when_they_are_asked_for(node, pacs, command, view):
+    node.run()
+    node.expire(after_days=15)
+    assert "send it to the node again" in command("retry", view.AccessionNumber, "--send-again")
+    node.receive(mammogram())
+    node.run()
+    assert "will get new results" in command("retry", view.AccessionNumber, "--send-again")
+    node.run()
+    assert predecessors_of(pacs.received[1]) == {pacs.received[0].SOPInstanceUID}
+
+
 def test_retry_ends_a_back_off(node, pacs, command, view):
     pacs.answer = lambda _: 0xA700
     for _ in range(9):
@@ -86,5 +97,5 @@ def test_retry_ends_a_back_off(node, pacs, command, view):
 def test_erase_asks_first(node, command, view):
     assert "1 not yet delivered" in command("erase", view.PatientID, input="n\n")
     assert node.files()
-    assert "Erased 1" in command("erase", view.PatientID, "--yes")
+    assert "Studies erased: 1" in command("erase", view.PatientID, "--yes")
     assert not node.files()

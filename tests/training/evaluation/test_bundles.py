@@ -18,7 +18,7 @@ from engine.pipeline import Assessor
 from engine.study import PHANTOM_MANUFACTURER
 from node.ledger import Ledger, Result, arrivals, progress
 from tests.training.evaluation.cohorts import evaluate
-from training.archive import index_studies
+from training.archive import studies_with
 from training.evaluation.readings import PROGRESS_FILE
 from training.evaluation.scoring import SEEN
 from training.membership import summarize_cohort
@@ -61,8 +61,11 @@ def women():
 def table(tmp_path_factory, women):
     folder = tmp_path_factory.mktemp("cohort")
     for woman in women:
-        images = woman.mammogram()[:2]
+        images = woman.mammogram()[:1]
         write(unmarked(images, OTHER) if woman is women[-1] else images, folder / "dicom")
+    ultrasound = women[0].visit.header(pydicom.uid.UltrasoundImageStorage, series=9, instance=1, model="Echo")
+    ultrasound.Modality, ultrasound.StudyInstanceUID = "US", "1.2.3"  # under her mammogram's accession number
+    write([ultrasound], folder / "dicom")
     return write_table(folder, women)
 
 
@@ -115,17 +118,21 @@ def test_a_killed_run_scores_only_what_is_left(out, table, bundle, tmp_path):
     assert len(Bundle.open(bundle).card.evaluations) == 1
 
 
-def test_a_study_that_fails_is_left_out_and_tried_again_next_time(table, bundle, tmp_path, monkeypatch):
+def test_one_failing_study_is_left_out_but_many_in_a_row_end_the_run(
+    out, table, bundle, tmp_path, monkeypatch
+):
     monkeypatch.setattr(Assessor, "assess", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        report_of(table, tmp_path, "--model", bundle)
+    (tmp_path / PROGRESS_FILE).write_bytes((out / PROGRESS_FILE).read_bytes()[:-20])
     report = report_of(table, tmp_path, "--model", bundle, "--no-record")
-    assert report["cohort"]["left_out"] == {"its assessment failed": 7, SEEN: 1}
-    assert not (tmp_path / PROGRESS_FILE).exists()
+    assert report["cohort"]["left_out"] == {"its assessment failed": 1, SEEN: 1}
 
 
 def test_the_nodes_shadow_scores_give_the_same_figures(out, table, bundle, tmp_path):
     assessor = Assessor([bundle])
     with Ledger(tmp_path, create=True) as ledger:
-        for stored in index_studies(table.parent):
+        for stored in studies_with(table.parent):
             names = {"patient_id": stored.patient_id, "accession_number": stored.accession_number}
             arrival = arrivals.Arrival(
                 **names,

@@ -46,6 +46,7 @@ def test_it_is_recovered_from_a_case_control_sample_with_its_weights():
     assert list(map(calibration.risk_of, QUINTILES)) == pytest.approx(true_risk(QUINTILES), rel=0.08)
 
 
+@pytest.mark.slow
 def test_observed_over_expected_covers_one_for_the_true_risk():
     def interval(rng):
         cohort = followed(rng, 3000)

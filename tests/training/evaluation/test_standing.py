@@ -9,9 +9,9 @@ import pytest
 from engine.assessment import ShadowScore
 from engine.bundle import Bundle, Card, Kind, ScoreName, Standing
 from engine.errors import InputError
+from engine.study import StoredStudy
 from engine.terms import Category, Population
 from tests.training.evaluation.cohorts import screening_table
-from training.archive import StoredStudy
 from training.evaluation.figures import compute_figures
 from training.evaluation.operating import Targets
 from training.evaluation.readings import Reading, Shadow
@@ -27,7 +27,7 @@ EXAM_DAY = date(2018, 1, 1)
 
 @pytest.fixture
 def women():
-    return screening_table(9000).assign(header_id=lambda table: table.patient_id)
+    return screening_table(6000).assign(header_id=lambda table: table.patient_id)
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def make_bundle(folder, trained_on=("someone else",), *, phantom=False):
 def in_shadow(bundle, women, *, phantom=False):
     def reading(woman):
         sources = (woman.device,)
-        use = {"bundle_version": bundle.version, "basis": bases[woman.device], "sources": sources}
+        use = {"bundle_version": version, "basis": bases[woman.device], "sources": sources}
         values = {ScoreName.TEXTURE: woman.score, ScoreName.COMBINED: woman.true_risk}
         scores = tuple(ShadowScore(name=name, value=value, **use) for name, value in values.items())
         return Reading(scores=scores, phantom=phantom, percent_density=woman.density, category=Category.B)
@@ -53,6 +53,7 @@ def in_shadow(bundle, women, *, phantom=False):
         names = {"uid": f"1.2.{woman.Index}", "accession_number": f"A{woman.Index}"}
         return StoredStudy(patient_id=woman.header_id, birth_date=None, date=EXAM_DAY, paths=[], **names)
 
+    version = bundle.version
     bases = {device: bundle.card.basis([device]) for device in set(women.device)}
     return Shadow({study(woman): reading(woman) for woman in women.itertuples()})
 

@@ -1,9 +1,12 @@
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 from training.texture.batches import list_views, moved
+from training.texture.cache import ViewCache
 from training.texture.fitting import epoch_plan
 from training.texture.recipe import Augmentation
 
@@ -48,6 +51,22 @@ def test_six_epochs_show_each_view_once_in_each_flavor():
     epochs = [epoch_plan(views, epoch, 0, "fold") for epoch in range(6, 12)]
     assert all(sorted(plan["view"]) == list(range(50)) and plan["flavor"].nunique() == 6 for plan in epochs)
     assert len(pd.concat(epochs).drop_duplicates()) == 6 * 50
+
+
+def test_only_a_few_batches_are_ever_in_memory(run, monkeypatch):
+    read, alive = ViewCache.view, weakref.WeakValueDictionary()
+
+    def watched(*arguments):
+        view = read(*arguments)
+        alive[id(view.layers)] = view.layers
+        return view
+
+    monkeypatch.setattr(ViewCache, "view", watched)
+    views = list_views(run.intake.women, "views")
+    batches = [views[start : start + 2] for start in range(0, len(views), 2)]
+    in_memory = [len(alive) for _ in run.loader.read(batches)]
+    assert len(in_memory) == len(batches) > 40
+    assert 2 <= max(in_memory) <= 3 * 2
 
 
 @pytest.fixture

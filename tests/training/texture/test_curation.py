@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -8,6 +7,7 @@ from engine.terms import Side
 from training.cohort import Outcome
 from training.texture.cache import VIEWS_OF
 from training.texture.curation import FOLDS, RISK_STRATA, filter_noise, identify_noise
+from training.texture.fitting import Job
 from training.texture.recipe import Curation
 
 LEFT, RIGHT = VIEWS_OF[Side.LEFT], VIEWS_OF[Side.RIGHT]
@@ -76,6 +76,25 @@ def test_everyone_validates_once_and_the_unmatched_and_filtered_never_train(wome
 
 
 @few
+@given(curated, st.sampled_from(FOLDS))
+def test_no_woman_is_in_a_folds_training_and_validation_both(women, fold):
+    job = Job("test", fold, women.assign(file="", fit_for_training=True), None, None, None)
+    trained_on, held_out = set(job.training_views["woman"]), set(job.held_out().index)
+    assert not trained_on & held_out
+    assert trained_on | held_out == set(women.index[(women["matched_to"] >= 0) | (women["fold"] == fold)])
+
+
+@few
+@given(curated)
+def test_a_case_and_her_controls_are_trained_on_by_the_cancer_free_side_with_their_own_labels(women):
+    views = Job("test", 1, women.assign(file=""), None, None, None).training_views
+    hers = women.loc[views["woman"]]
+    cancer_free = women.loc[hers["matched_to"], "usable_views"]
+    assert (cancer_free.to_numpy() >> views["place"].to_numpy() & 1).all()
+    assert list(views["is_cancer"]) == list(hers["outcome"] != Outcome.HEALTHY)
+
+
+@few
 @given(cohorts)
 def test_the_first_stage_filters_no_one_and_stratifies_by_group_and_age(women):
     women = curate(women, filtering=False)
@@ -93,14 +112,15 @@ def test_the_riskiest_tenth_of_the_healthy_and_the_safest_4_percent_of_each_canc
         assert not noise[group["filtered"]].min() < noise[~group["filtered"]].max()
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_second_stage_stratifies_by_reference_risk(seed):
-    women = draw_women(3000, 0.1, seed)
-    women = curate(women.assign(risk=np.random.default_rng(seed).random(len(women))), filtering=True)
+@few
+@given(cohorts)
+def test_the_second_stage_stratifies_by_reference_risk_and_age(women):
+    women = curate(women.assign(risk=np.random.default_rng(0).random(len(women))), filtering=True)
     women["stratum"] = women.groupby("outcome")["risk"].transform(
         lambda risk: (risk.rank() - 1) * RISK_STRATA // len(risk)
     )
-    assert spread(women[women["matched_to"] == women.index], ["outcome", "stratum"]) <= 1
+    cases = women[women["matched_to"] == women.index]
+    assert max(spread(cases, ["outcome", "stratum"]), spread(cases, ["outcome", "stratum", "age"])) <= 1
     assert spread(women[women["matched_to"] < 0], ["outcome", "stratum"]) <= 1
 
 

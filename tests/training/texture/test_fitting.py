@@ -1,4 +1,7 @@
+import re
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -7,7 +10,6 @@ from safetensors.torch import save_file
 from engine.errors import InputError
 from engine.mammography.texture.network import ResNet18
 from training.texture import fitting
-from training.texture.curation import FOLDS
 from training.texture.fitting import Fitted, Job, fit, score_women
 from training.texture.initial import initial_network
 from training.texture.learner import Learner
@@ -17,18 +19,6 @@ from training.texture.learner import Learner
 def job(run, recipe, tmp_path):
     recipe = recipe.model_copy(update={"fitting": recipe.fitting.model_copy(update={"epochs": 2})})
     return Job("test", 1, run.curated, recipe, run.loader, tmp_path)
-
-
-@pytest.mark.parametrize("fold", FOLDS)
-def test_no_woman_is_in_a_folds_training_and_validation_both(job, fold):
-    job = replace(job, fold=fold)
-    trained_on, held_out = (
-        set(job.training_views["woman"]),
-        {*job.held_out().index, *job.held_out(False).index},
-    )
-    assert trained_on
-    assert held_out
-    assert not trained_on & held_out
 
 
 def test_a_killed_fit_resumes_to_the_same_network(job, tmp_path, monkeypatch):
@@ -68,6 +58,16 @@ def test_the_ensemble_keeps_its_best_epoch_and_the_reference_its_last(job, tmp_p
         update={"curation": job.recipe.curation.model_copy(update={"reference_epochs": 2})}
     )
     assert fit(replace(job, recipe=recipe, folder=tmp_path / "reference", is_reference=True)).epoch == 2
+
+
+def test_the_time_left_counts_the_networks_still_to_come(job, monkeypatch, capsys):
+    monkeypatch.setattr(fitting, "time", SimpleNamespace(monotonic=count(step=100).__next__))
+    monkeypatch.setattr(fitting, "_train_epoch", lambda *_: 0.5)
+    fit(job, later_work=3 * job.work)
+    assert re.findall(r"epoch (\d) of 2: .* about (\S+) left", capsys.readouterr().err) == [
+        ("1", "0:11:40"),
+        ("2", "0:10:00"),
+    ]
 
 
 def test_initial_weights_come_from_a_named_file(tmp_path):

@@ -71,6 +71,7 @@ def test_every_bad_row_is_reported_before_any_image_is_read(tmp_path, intake_of,
     report = capsys.readouterr().err
     assert "line 2: age" in report
     assert "line 4: exam_date" in report
+    assert "no column earlier_cancer or artefacts or clips" in report
     assert not (tmp_path / "views").exists()
 
 

@@ -1,6 +1,9 @@
+import shutil
+
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 from engine.bundle import Bundle, Standing
@@ -77,6 +80,21 @@ def test_too_few_cancers_are_refused_before_training(recipe, tmp_path):
     source = Source(write_cohort(tmp_path, 4, 0, cancer_share=0.5), tmp_path)
     with pytest.raises(InputError, match="each of the 5 folds needs one"):
         Run([source], recipe, tmp_path / "work").prepare()
+
+
+def test_a_purged_cache_is_filled_again_unless_the_images_have_changed(run, bundle, tmp_path):
+    work = shutil.copytree(run.work, tmp_path / "work", ignore=shutil.ignore_patterns("ensemble*"))
+    woman = run.intake.women.iloc[0]
+    cached = work / "views" / woman["file"]
+    content = load_file(cached)
+    cached.unlink()
+    Run(run.sources, run.recipe, work).prepare()
+    torch.testing.assert_close(load_file(cached), content, equal_nan=True)
+
+    cached.unlink()
+    images = shutil.copytree(run.sources[0].dicom / "dicom" / woman["patient_id"], tmp_path / "dicom")
+    with pytest.raises(InputError, match="their DICOM files have changed"):
+        Run([Source(run.sources[0].table, images)], run.recipe, work).train_fold(1)
 
 
 def test_cohorts_are_curated_apart_and_joined_fold_by_fold_when_folds_run_alone(

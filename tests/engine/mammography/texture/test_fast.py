@@ -1,17 +1,16 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch.nn import functional as F
 
 from benchmarks.gpu import breast_views
-from engine.mammography.texture import fast
+from engine.mammography.texture import fast, operations
 from engine.mammography.texture.card import REDUCED, Geometry
-from engine.mammography.texture.convolutions import WinogradConvolution
 from engine.mammography.texture.fast import FastEnsemble
 from engine.mammography.texture.model import load_networks
 
@@ -74,27 +73,43 @@ def test_any_mask_gives_the_plain_features(networks, single, shape, data):
     assert_close(single(shape).features(views), networks[0].features(views)[:, None])
 
 
-def test_narrow_bands_and_single_views_change_nothing(networks, monkeypatch):
-    monkeypatch.setattr(fast, "CPU_PORTIONS", (1, 4096))
-    assert_equals_plain(FastEnsemble(networks[:1], (150, 118), CPU), networks[:1], breast_views((150, 118)))
+@pytest.mark.parametrize(("shape", "large_tile_pixels"), [((97, 130), 0), ((70, 33), 10**9)])
+def test_either_winograd_tile_gives_the_same_in_every_layer(networks, monkeypatch, shape, large_tile_pixels):
+    monkeypatch.setattr(operations, "SMALL_TILE_PIXELS", 0)
+    monkeypatch.setattr(operations, "LARGE_TILE_PIXELS", large_tile_pixels)
+    monkeypatch.setattr(operations, "WINOGRAD_BYTES", 20)
+    views = torch.cat([breast_views(shape)[:1], torch.ones(1, *shape)])
+    assert_equals_plain(FastEnsemble(networks[:1], shape, CPU), networks[:1], views)
 
 
-def test_a_processor_without_onednn_gives_the_same(networks, monkeypatch):
+def test_a_views_features_do_not_depend_on_its_batch_or_on_other_threads(single, monkeypatch):
+    ensemble, views = single(REDUCED.shape), breast_views(REDUCED.shape)
+    together = ensemble.features(views)
+    with ThreadPoolExecutor(4) as pool:
+        assert_close(torch.cat(list(pool.map(ensemble.features, views.split(1)))), together, 1e-6)
+    monkeypatch.setattr(fast, "CPU_PIXELS", 1)
+    assert_close(ensemble.features(views), together, 1e-6)
+
+
+def test_the_operations_of_a_gpu_give_the_same_and_make_no_tensor_on_the_default_device(
+    networks, monkeypatch
+):
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
-    assert_equals_plain(FastEnsemble(networks[:1], (150, 118), CPU), networks[:1], breast_views((150, 118)))
+    views = breast_views(REDUCED.shape)
+    with torch.device("meta"):
+        logits = FastEnsemble(networks[:1], REDUCED.shape, CPU)(views)
+    assert_close(logits, networks[0](views)[:, None])
 
 
-@given(views=st.integers(1, 2), rows=st.integers(3, 14), columns=st.integers(3, 6))
-def test_winograds_convolution_equals_the_direct_one(views, rows, columns):
-    torch.manual_seed(0)
-    weight, bias, x = torch.randn(16, 16, 3, 3), torch.randn(16), torch.randn(views, rows, columns, 16)
-    direct = F.conv2d(x.permute(0, 3, 1, 2), weight, bias).permute(0, 2, 3, 1)
-    torch.testing.assert_close(WinogradConvolution(weight, bias)(x), direct, atol=2e-4, rtol=0)
+def test_a_pixel_that_is_not_a_number_is_not_lost(single):
+    views = breast_views(REDUCED.shape)[:2]
+    views[0, 40, 20] = torch.nan
+    assert single(REDUCED.shape)(views).isnan().flatten().tolist() == [True, False]
 
 
 def test_half_precision_is_near_and_exact_for_an_empty_frame(networks):
-    views = torch.cat([breast_views((150, 118))[:1], torch.zeros(1, 150, 118)])
-    half = FastEnsemble(networks[:1], (150, 118), CPU, torch.bfloat16).features(views)
+    views = torch.cat([breast_views(REDUCED.shape)[:1], torch.zeros(1, *REDUCED.shape)])
+    half = FastEnsemble(networks[:1], REDUCED.shape, CPU, torch.bfloat16).features(views)
     plain = networks[0].features(views)[:, None]
     assert_close(half[:1], plain[:1], tolerance=0.1)
     assert_close(half[1:], plain[1:])

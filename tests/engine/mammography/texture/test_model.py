@@ -128,9 +128,10 @@ def test_a_card_or_weights_of_another_shape_are_refused(bundle, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "check", [None, {"women": 50, "spearman": 0.9, "largest_shift_pct": 20, "passed": False}]
+    "check", [None, {"processor": "cpu", "passed": False}, {"processor": "cuda", "passed": True}]
 )
-def test_half_precision_is_refused_without_a_passed_check(bundle, check):
+def test_half_precision_is_refused_without_a_check_passed_on_this_kind_of_processor(bundle, check):
+    check = check and check | {"women": 50, "spearman": 0.995, "largest_shift_pct": 4}
     bundle = bundle.amended(statistics=bundle.card.statistics | {"rank_check": check})
     with pytest.raises(InputError, match="check-half-precision"):
-        TextureModel(bundle, Options(half_precision=True))
+        TextureModel(bundle, Options(device="cpu", half_precision=True))

@@ -85,9 +85,9 @@ def test_with_nothing_to_measure_it_says_why_and_leaves_the_bundle_alone(bundle,
 def test_ranks_hold_under_small_noise_but_not_under_large_noise_an_offset_or_a_constant():
     rng = np.random.default_rng(0)
     full, noise = rng.uniform(0.2, 0.6, 200), rng.normal(size=200)
-    assert compare_ranks(full, full + 0.001 * noise).passed
+    assert compare_ranks(full, full + 0.001 * noise, "cpu").passed
     for half in (full + 0.03 * noise, full + 0.03, np.full(200, 0.4)):
-        assert not compare_ranks(full, half).passed
+        assert not compare_ranks(full, half, "cpu").passed
 
 
 def test_a_passed_check_is_stored_and_allows_half_precision(bundle, tmp_path, monkeypatch):
@@ -98,8 +98,8 @@ def test_a_passed_check_is_stored_and_allows_half_precision(bundle, tmp_path, mo
     check = check_half_precision(bundle, shuffled_studies([tmp_path / "site"]), CPU)
     assert check.passed
     assert check.largest_shift_pct > 0
-    model = TextureModel(Bundle.open(bundle.folder), Options(half_precision=True))
-    assert (model.statistics.rank_check, model.ensemble.air.table.dtype) == (check, torch.bfloat16)
+    model = TextureModel(Bundle.open(bundle.folder), Options(device="cpu", half_precision=True))
+    assert (model.statistics.rank_check, model.ensemble.precision) == (check, torch.bfloat16)
 
 
 def test_too_few_women_prove_nothing_about_half_precision(bundle, site):

@@ -1,6 +1,5 @@
 """The rules around the scores, with networks whose outputs are set by hand."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -88,10 +87,8 @@ def test_no_longer_interval_when_something_is_found(model, mri, clear, study, fi
 
 @pytest.mark.parametrize("why", ["known cancer", "implant"])
 def test_a_known_cancer_or_an_implant_in_the_header_leaves_regions_and_no_number(model, mri, study, why):
-    image = copy.deepcopy(mri.used[0])
-    image.header.BreastImplantPresent = "YES" if why == "implant" else "NO"
     clinical = BENIGN.model_copy(update={"known_cancer": why == "known cancer"})
-    scores = model().score(replace(mri, used=(image,)), study.patient, clinical)
+    scores = model().score(replace(mri, implant=why == "implant"), study.patient, clinical)
     left = scores.breasts[Side.LEFT]
     assert {
         left.diagnostic_score,
