@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from engine.assessment import ShadowScore
 from engine.bundle import Bundle, Kind, ScoreName, Standing
@@ -17,13 +17,12 @@ from engine.options import Options
 from engine.study import Patient
 from engine.terms import Side
 
-Scores = TypeVar("Scores", Texture, MriScores)
-Values = Iterator[tuple[ScoreName, Side | None, float | None]]
+type Values = Iterator[tuple[ScoreName, Side | None, float | None]]
 _TITLES = {Kind.TEXTURE: "texture score", Kind.MRI: "score from the MRI model"}
 
 
 @dataclass(frozen=True)
-class Scored(Generic[Scores]):
+class Scored[Scores: (Texture, MriScores)]:
     shown: Scores | None
     notes: tuple[str, ...]
     shadow: tuple[ShadowScore, ...]
@@ -48,7 +47,7 @@ class Models:
         protocols = {breast.dynamic.protocol for breast in mri.breasts.values()}
         return self._score(Kind.MRI, protocols, (mri, patient, clinical), _mri_values)
 
-    def _score(
+    def _score[Scores: (Texture, MriScores)](
         self, kind: Kind, sources: set[str], inputs: Sequence[object], values: Callable[[Scores], Values]
     ) -> Scored[Scores]:
         shown, notes, shadow = None, [], []

@@ -45,7 +45,7 @@ class Address(NamedTuple):
     port: int
 
     @classmethod
-    def parse(cls, address: str) -> "Address":
+    def parse(cls, address: str) -> Address:
         match = re.fullmatch(r"(.+)@\[?([\w.:-]+)\]?:(\d{1,5})", address)
         if not match or not 0 < int(match[3]) < 65536:
             raise ValueError("write the address as AET@HOST:PORT, such as PACS@127.0.0.1:4242")
@@ -126,7 +126,7 @@ class Destination(Section):
         return {"name": given.get("address", "")} | given if isinstance(given, dict) else given
 
     @model_validator(mode="after")
-    def _reachable(self) -> "Destination":
+    def _reachable(self) -> Destination:
         if not self.is_web:
             Address.parse(self.address)
         elif urlsplit(self.address).username:
@@ -156,6 +156,6 @@ class Archive(Section):
     timeout_s: PositiveFloat = 600
 
     @model_validator(mode="after")
-    def _reachable(self) -> "Archive":
+    def _reachable(self) -> Archive:
         Address.parse(self.address)
         return self

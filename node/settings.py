@@ -72,7 +72,7 @@ class Console(Section):
     allowed_hosts: tuple[str, ...] = ()  # Host headers to answer, besides loopback's and `host`
 
     @model_validator(mode="after")
-    def _guarded(self) -> "Console":
+    def _guarded(self) -> Console:
         if self.enabled and not is_loopback(self.host) and not self.password:
             raise ValueError(
                 f"a console on {self.host} can be reached from other machines: give it a password"
@@ -117,7 +117,7 @@ class Settings(Section):
         return broker
 
     @model_validator(mode="after")
-    def _safe(self) -> "Settings":
+    def _safe(self) -> Settings:
         if not is_loopback(self.host) and not self.peers:
             raise ValueError(f"a node on {self.host} can be reached from other machines: list its [[peers]]")
         if len({destination.name for destination in self.destinations}) < len(self.destinations):

@@ -36,7 +36,7 @@ class Spool:
         self.staging = self.broker / "staging"  # where they are written
         self.taken = self.broker / "taken"  # where they are read
 
-    def create(self) -> "Spool":
+    def create(self) -> Spool:
         self.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folders = (self.root, self.incoming, self.studies, self.models, self.heartbeats)
         for folder in (*folders, self.broker, self.staging, self.taken):

@@ -39,7 +39,7 @@ def run(settings: Settings, queues: Sequence[Modality], device: str) -> None:
 
 
 @cache
-def _runner() -> "Runner":
+def _runner() -> Runner:
     # Only the pool's process, which is spawned, loads the engine and the models.
     from node.tasks import Runner
 

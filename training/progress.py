@@ -2,17 +2,14 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-T = TypeVar("T")
-
 console = Console(stderr=True, markup=False, highlight=False)
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Yield the items while a bar shows how far they have come."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     # On a terminal, what is printed meanwhile goes above the bar. In a pipe it must stay in the pipe.

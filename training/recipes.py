@@ -2,7 +2,6 @@
 
 import tomllib
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -15,10 +14,7 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-R = TypeVar("R", bound=Section)
-
-
-def read_recipe(path: Path | None, model: type[R]) -> R:
+def read_recipe[R: Section](path: Path | None, model: type[R]) -> R:
     """The recipe in this file. What it leaves out, or all of it without a file, takes its default."""
     if path is None:
         return model()

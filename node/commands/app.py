@@ -1,4 +1,4 @@
-"""The `breastrisk` command. A command imports what it needs when it runs, so that the others start quickly."""
+"""The `breastrisk` command. Each command imports what it needs when it runs, so that all start quickly."""
 
 import sys
 from typing import Annotated

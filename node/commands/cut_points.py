@@ -41,6 +41,6 @@ def _densities(path: Path) -> dict[str, float]:
                 raise ValueError(density)
             if density is not None and not study.get("phantom"):
                 found[study["study_uid"]] = density
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise InputError(f"{path}, line {number}: this is not a line of `assess --json`.") from None
     return found

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from engine.assessment import Assessment
 
 
-def print_assessment(assessment: "Assessment", title: str | None = None) -> None:
+def print_assessment(assessment: Assessment, title: str | None = None) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -24,6 +24,6 @@ def print_assessment(assessment: "Assessment", title: str | None = None) -> None
     Console().print(table)
 
 
-def _files(assessment: "Assessment") -> Iterator[tuple[str, str]]:
+def _files(assessment: Assessment) -> Iterator[tuple[str, str]]:
     if assessment.results:
         yield "Results", f"{len(assessment.results)} DICOM files in {assessment.results[0].path.parent}"

@@ -87,7 +87,7 @@ def evaluate(
     print(textwrap.fill(figures.summary, 100), f"The report is {out / HTML_FILE}", sep="\n\n")
 
 
-def _shadow(data: Path, bundle: "Bundle") -> "Shadow":
+def _shadow(data: Path, bundle: Bundle) -> Shadow:
     """Only the studies of the bundle's modality, as a woman may have had others on the same day."""
     from datetime import date
 

@@ -50,7 +50,7 @@ def retry(
         print(f"Deliveries due now: {sum(backlog.studies for backlog in ledger.backlogs())}.")
 
 
-def _retry(ledger: "Ledger", spool: "Spool", study: "StudyRecord", send_again: bool) -> str:
+def _retry(ledger: Ledger, spool: Spool, study: StudyRecord, send_again: bool) -> str:
     from node.ledger import outbox, progress
 
     if not study.finished_at:

@@ -56,7 +56,7 @@ def status(
         _print(report, overview=not study)
 
 
-def find_studies(ledger: "Ledger", name: str) -> list["StudyRecord"]:
+def find_studies(ledger: Ledger, name: str) -> list[StudyRecord]:
     if studies := ledger.search(name):
         return studies
     raise InputError(f"No study has the accession number or UID {name}.")

@@ -88,7 +88,7 @@ class Result:
             State.FAILED if self.assessment["reason_code"] == "failed" else State(self.assessment["status"])
         )
 
-    def typed(self) -> "Assessment":
+    def typed(self) -> Assessment:
         return _assessments().validate_python(self.assessment)
 
 

@@ -20,10 +20,21 @@ TABLE_FILE, IMAGES_FOLDER = "cohort.csv", "images"
 SPACING_MM = (4.0, 2.0, 2.0)
 TIMES_S = (0, 90, 270)
 _BIOPSY_AFTER, _FOLLOWED_FOR = timedelta(days=10), timedelta(days=3 * 365 + 30)
-_COLUMNS = (
-    "patient_id accession_number exam_date side birads biopsy_result biopsy_date follow_up_end outline age "
-    "relatives_with_cancer hispanic race"
-).split()
+_COLUMNS = [
+    "patient_id",
+    "accession_number",
+    "exam_date",
+    "side",
+    "birads",
+    "biopsy_result",
+    "biopsy_date",
+    "follow_up_end",
+    "outline",
+    "age",
+    "relatives_with_cancer",
+    "hispanic",
+    "race",
+]
 
 
 @dataclass(frozen=True)

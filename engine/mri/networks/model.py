@@ -1,10 +1,8 @@
 """A bundle's MRI networks at work on an exam."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from pydantic import ValidationError
-from torch import nn
 
 from engine.bundle import Bundle, Scales, ScoreName
 from engine.clinical import ClinicalRow
@@ -23,8 +21,6 @@ from engine.mri.networks.windows import probability_of, top_windows, window_feat
 from engine.mri.scores import BreastScores, MriScores, RiskGroup
 from engine.options import Options
 from engine.study import Patient
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 class MriModel:
@@ -109,7 +105,7 @@ class MriModel:
             else "No one-year score: this model's risk networks have not been trained.",
         )
 
-    def _loaded(self, name: str, network: Network) -> Network:
+    def _loaded[Network: nn.Module](self, name: str, network: Network) -> Network:
         try:
             network.load_state_dict(self.bundle.weights(name))
         except RuntimeError as error:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from engine.mri.networks.unet import MARGIN, PATCH_OUTPUT, PERIOD, UNet, centre,
 
 # The CPU compiles kernels for each new shape, so slices share a few sizes of box.
 _BOX_STEP = 4 * PERIOD
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -156,7 +154,7 @@ def _descend(
         yield (*levels, image)
 
 
-def _threes(items: Iterable[T], dilation: int = 1) -> Iterator[tuple[T, T, T]]:
+def _threes[T](items: Iterable[T], dilation: int = 1) -> Iterator[tuple[T, T, T]]:
     recent: deque[T] = deque(maxlen=2 * dilation + 1)
     for item in items:
         recent.append(item)

@@ -72,7 +72,9 @@ def big_endian(images):
 def jittered(images):
     rng = np.random.default_rng(0)
     for image in images:
-        image.ImagePositionPatient = (image.ImagePositionPatient + rng.uniform(-0.01, 0.01, 3)).round(4).tolist()
+        image.ImagePositionPatient = (
+            (image.ImagePositionPatient + rng.uniform(-0.01, 0.01, 3)).round(4).tolist()
+        )
     return images
 
 

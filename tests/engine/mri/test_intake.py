@@ -238,5 +238,8 @@ def test_slices_that_do_not_stand_straight_above_each_other_are_refused(exam, re
 def test_no_published_phase_is_ruled_out_by_its_description(shared):
     with lzma.open(shared / "mri/tables/tcga-brca-series-labels.csv.xz", "rt") as file:
         rows = [row for row in csv.DictReader(file) if row["label"]]
-    reasons = {(row["label"].endswith("_sub"), sequences.why_described_as_unused(row["SeriesDescription"])) for row in rows}
+    reasons = {
+        (row["label"].endswith("_sub"), sequences.why_described_as_unused(row["SeriesDescription"]))
+        for row in rows
+    }
     assert reasons == {(False, None), (True, "a subtraction")}
