@@ -27,7 +27,9 @@ class Database:
             raise InputError(f"The ledger {self.path} cannot be opened: {error}") from error
 
     def _connect(self, upgrade: bool) -> None:
-        self._connection = sqlite3.connect(self.path, 60, isolation_level=None, check_same_thread=False)
+        self._connection = sqlite3.connect(
+            self.path, timeout=60, isolation_level=None, check_same_thread=False
+        )
         self._connection.row_factory = sqlite3.Row
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
             self.execute(f"PRAGMA {pragma}")
