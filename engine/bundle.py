@@ -96,6 +96,15 @@ class Scales(Record):
     calibrations: dict[ScoreName, Calibration] = {}
 
 
+class SourceResult(Record):
+    """The part of an evaluation that one device model or MRI protocol gave."""
+
+    women: int
+    cancers: int
+    auc: float
+    auc_interval: tuple[float, float]
+
+
 class Evaluation(Record):
     """One attempt at local validation. A source is a device model or an MRI protocol."""
 
@@ -108,8 +117,13 @@ class Evaluation(Record):
     validated_for: tuple[str, ...]  # sources; none when the attempt failed
     withdrawn_for: tuple[str, ...] = ()  # sources on which it showed that the score does not work
     verdict: str
+    by_source: dict[str, SourceResult] = {}
     bases: dict[str, str] = {}  # each source's `Card.basis` when its exams were scored
     scales: dict[str, Scales] | None = None  # by source, from a consecutive or weighted cohort
+
+    def narrowed_to(self, source: str) -> "Evaluation":
+        """With that source's own women and AUC, which a stronger device in the cohort cannot flatter."""
+        return self.model_copy(update=dict(self.by_source.get(source, {})))
 
 
 class Card(Record):
@@ -177,7 +191,7 @@ class ModelUse:
     name: str
     version: str  # names the weights
     standing: Standing  # VALIDATED only where a validation covers this device or protocol
-    validation: Evaluation | None
+    validation: Evaluation | None  # narrowed to this device or protocol; of several, the weakest
     sources: tuple[str, ...] = ()  # the exam's device models or MRI protocols
     basis: str = ""  # `Card.basis` of those
 
@@ -238,8 +252,11 @@ class Bundle:
 
     def use_for(self, sources: set[str]) -> ModelUse:
         """The standing for an exam from these device models or MRI protocols."""
-        passed = [self.card.validations(source) for source in sorted(sources)]
-        validation = passed[0][-1] if passed and all(passed) else None
+        passed = {source: self.card.validations(source) for source in sorted(sources)}
+        validation = None
+        if passed and all(passed.values()):
+            latest = (attempts[-1].narrowed_to(source) for source, attempts in passed.items())
+            validation = min(latest, key=lambda attempt: attempt.auc or 0)
         unproven = Standing.DEMO if self.card.cohort.phantom else Standing.TRAINED
         return ModelUse(
             name=self.card.name,

@@ -19,10 +19,11 @@ def evaluate(
         Path, typer.Argument(help="The cohort or the scores, CSV or Excel.", show_default=False)
     ],
     out: Annotated[Path, typer.Option(help="The folder for report.html and report.json.")],
+    further_scores: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     model: Annotated[list[Path] | None, typer.Option(help="A model bundle. May be repeated.")] = None,
     dicom: Annotated[Path | None, typer.Option(help="The DICOM folder, if not the table's own.")] = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Use the node's scores, not images.")] = False,
-    score: Annotated[list[str] | None, typer.Option(help="A column of scores. May be repeated.")] = None,
+    score: Annotated[list[str] | None, typer.Option(help="One or more columns of scores.")] = None,
     risk: Annotated[list[str] | None, typer.Option(help="A column of absolute risks, from 0 to 1.")] = None,
     outcome: Annotated[str | None, typer.Option(help="The column that says who developed cancer.")] = None,
     consecutive: Annotated[
@@ -42,6 +43,8 @@ def evaluate(
     data: Annotated[Path | None, typer.Option(help="The node's data folder, for --shadow.")] = None,
 ) -> None:
     """Find out whether a score works on your women, and validate a bundle if it does."""
+    if further_scores and not score:
+        raise InputError(f"{further_scores[0]} needs an option before it: only --score takes several values.")
     if model and outcome:
         raise InputError(
             "A bundle is never judged by imported outcomes and scores. Give --model or --outcome."
@@ -60,7 +63,7 @@ def evaluate(
     bundles = [Bundle.open(folder) for folder in model or ()]
     prepare(out, bundles if record else ())
     request = Request(
-        scores=tuple(score or ()),
+        scores=(*(score or ()), *(further_scores or ())),
         risks=tuple(risk or ()),
         horizon_years=horizon,
         consecutive=consecutive,

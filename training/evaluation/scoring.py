@@ -46,7 +46,11 @@ def score_cohort(
     registry = read_registry(table, kind, request.columns(STANDARD_COLUMNS[kind]))
     bad_rows = request.count_bad_rows(table, registry.problems)
     others = request.values(table, registry.rows, registry.present, STANDARD_COLUMNS[kind])
-    rows, columns = _with_readings(registry.rows, bundles, source), _columns(bundles)
+    columns = _columns(bundles)
+    ours = {*_PUBLISHED, *(title for own in columns for title in own.values())}
+    if taken := sorted(ours.intersection(others.columns)):
+        raise InputError(f"The report has a score of its own called {taken[0]}. Rename the column.")
+    rows = _with_readings(registry.rows, bundles, source)
     scores = pd.DataFrame(
         {
             title: _values(rows, bundle, name)

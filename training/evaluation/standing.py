@@ -7,7 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from engine.bundle import Bundle, Evaluation, Scales, ScoreName, Standing
+from engine.bundle import Bundle, Evaluation, Scales, ScoreName, SourceResult, Standing
 from training.evaluation.auc import Auc
 from training.evaluation.sample import Sample
 from training.evaluation.scales import local_scales
@@ -87,6 +87,13 @@ def attempt(bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], *,
         validated_for=tuple(validated),
         withdrawn_for=tuple(withdrawn),
         verdict=_verdict(admission + merit, validated, lost),
+        by_source={
+            one.name: SourceResult(
+                women=one.women, cancers=one.cancers, auc=one.auc.value, auc_interval=one.auc.interval
+            )
+            for one in sources
+            if one.auc
+        },
         bases={one.name: bundle.card.basis([one.name]) for one in sources},
         scales=scales or None,
     )

@@ -88,6 +88,10 @@ def _limits(figures: Figures) -> Iterator[str]:
             low, high = check.overall.observed_over_expected_interval
             how = "overstated" if high < 1 else "understated" if low > 1 else "did not clearly miss"
             yield f"“{check.name}” {how} the risk: observed over expected was {ratio:.2f}."
+    horizon_years = next((check.horizon_years for check in figures.calibration if check.overall), None)
+    followed = figures.cohort.median_follow_up_years is not None
+    if horizon_years and figures.cohort.origin is Origin.TABLE and not followed:
+        yield f"With no follow-up in the table, every outcome was taken to be the {horizon_years:g}-year one."
     if figures.cohort.unrepresentative:
         yield (
             "The cohort may hold more cancers than a clinic sees, so it gives no absolute risk, and its "

@@ -191,7 +191,8 @@ def test_a_bundle_that_passes_goes_from_shadow_into_reports_for_its_device_only(
         write_table(tmp_path, women), tmp_path / "out", "--model", bundle, "--dicom", tmp_path / "dicom"
     )
     assert report["standing"][0]["validated_for"] == [VALIDATED]
-    auc, count = report["scores"][0]["outcomes"]["cancer"]["auc"]["value"], report["cohort"]["women"]
+    own = report["standing"][0]["sources"][0]
+    auc, count = own["auc"]["value"], own["women"]
     score, words = assessed(VALIDATED)
     assert score is not None
     assert f"AUC {auc:.2f}" in words

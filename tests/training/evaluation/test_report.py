@@ -40,7 +40,7 @@ def women():
 def out(tmp_path_factory, women):
     out = tmp_path_factory.mktemp("report")
     women.to_csv(out / "scores.csv", index=False)
-    columns = ["--score", "score", "--score", MARKUP, "--risk", "true_risk", "--outcome", "cancer"]
+    columns = ["--score", "score", MARKUP, "--risk", "true_risk", "--outcome", "cancer"]
     assert evaluate(out / "scores.csv", "--out", out, *columns, "--consecutive", "--npv", 0.99).exit_code == 0
     return out
 
@@ -105,6 +105,11 @@ def test_a_score_and_an_outcome_are_enough(tmp_path):
     assert "not stated to be a consecutive cohort" in figures.calibration[0].not_checked
     assert "So few cancers support no conclusion" in figures.summary
     assert "names no woman" in figures.summary
+
+
+def test_a_risk_without_follow_up_says_what_was_assumed(tmp_path, women):
+    scored = read(tmp_path, women[["score", "cancer"]][:2000], risks=("score",), consecutive=True)
+    assert "taken to be the 5-year one" in summarise(compute_figures(scored, Targets()))
 
 
 def test_a_score_that_runs_the_wrong_way_is_called_so(tmp_path, women):

@@ -157,10 +157,27 @@ def test_only_devices_that_show_it_by_themselves_are_validated(bundle, women):
     assert found.validated_for == ["Alpha"]
 
 
+def test_a_report_quotes_the_auc_of_its_own_device_not_a_stronger_ones(bundle, women):
+    women = enriched(women)
+    helped = (women.device == "Alpha") & (women.cancer == "yes")
+    found, bundle = judged(bundle, women.assign(score=women.score + 0.3 * helped))
+    alpha, beta = found.sources
+    assert beta.auc.interval[1] < bundle.card.evaluations[0].auc
+    for devices, own in (({"Alpha"}, alpha), ({"Beta"}, beta), ({"Alpha", "Beta"}, beta)):
+        quoted = bundle.use_for(devices).validation
+        assert (quoted.auc, quoted.women, quoted.cancers) == (own.auc.value, own.women, own.cancers)
+
+
+def test_a_column_cannot_take_the_name_of_the_bundles_own_score(bundle, women):
+    with pytest.raises(InputError, match="Rename the column"):
+        scored_by(bundle, women[:50].rename(columns={"other": "Texture score"}), scores=("Texture score",))
+
+
 def test_a_device_that_fails_shapes_no_other_devices_risks(bundle, women):
     _, alone = judged(bundle, women.query("device == 'Alpha'"), consecutive=True)
-    women["score"] = women.score.mask(women.device == "Beta", noise(women))
+    women["score"] = women.score.mask(women.device == "Beta", noise(women) / 4)
     _, bundle = judged(bundle, women, consecutive=True)
+    assert bundle.card.evaluations[1].validated_for == ("Alpha",)
     assert bundle.scales_for({"Alpha"}).calibrations
     assert bundle.card.evaluations[1].scales == alone.card.evaluations[0].scales
 
