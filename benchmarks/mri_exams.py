@@ -14,6 +14,7 @@ from scipy import ndimage
 
 from benchmarks import shared_data
 from engine.mri.anatomy import Anatomy, find_anatomy
+from engine.mri.body import find_body
 from engine.mri.findings import Grid, Mri
 from engine.mri.grids import Upright, cropped, smoothed
 from engine.mri.measure import measure_mri
@@ -188,7 +189,9 @@ def _lesion_signals(exam: Exam) -> list[float]:
 def _anatomy(exam: Exam) -> tuple[Upright, Anatomy]:
     view = Upright(exam.grid, 2)
     phases = [view.reduce(phase) for phase in exam.phases]
-    return view, find_anatomy(phases, view.grid, said_fat_saturated=True, said_side=None)
+    body = find_body(np.mean(phases, axis=0), view.grid)
+    assert body is not None
+    return view, find_anatomy(phases, body, said_fat_saturated=True, said_side=None)
 
 
 CHANGES: dict[str, Callable[[Exam], Exam]] = {

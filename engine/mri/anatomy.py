@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from engine.errors import Reason, Refusal
-from engine.mri.body import Body, Mound, find_body, find_mounds
+from engine.mri.body import Body, Mound, find_mounds
 from engine.mri.chest_wall import find_wall, wall_votes
 from engine.mri.findings import Grid
 from engine.mri.grids import smoothed, voxel_ml
@@ -16,7 +16,7 @@ from engine.terms import Side
 _OFF_MIDLINE_MM = 25
 _LEAST_HEIGHT_MM = 25
 _REACH_MM = (110, 35, 100)  # from the nipple up and down, behind the wall under it, and sideways
-_NO_BREAST = "No breast was found in the dynamic series. Check that these are the right images."
+NO_BREAST = "No breast was found in the dynamic series. Check that these are the right images."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,12 +36,10 @@ class Anatomy:
 
 
 def find_anatomy(
-    phases: Sequence[np.ndarray], grid: Grid, *, said_fat_saturated: bool, said_side: Side | None
+    phases: Sequence[np.ndarray], body: Body, *, said_fat_saturated: bool, said_side: Side | None
 ) -> Anatomy:
     """`phases` need not be registered. What the header said counts only where the pixels are in doubt."""
-    signal = np.mean(phases, axis=0)
-    if (body := find_body(signal, grid)) is None:
-        raise Refusal(Reason.NO_BREAST_FOUND, _NO_BREAST)
+    signal, grid = np.mean(phases, axis=0), body.grid
     fat_saturated = said_fat_saturated or body.fat_is_dark(phases[0], phases[-1])
     pre, post = (smoothed(phase, grid, 1.5) for phase in phases[:2])
     enhancing = ndimage.minimum_filter(post > pre + np.maximum(0.5 * pre, 0.4 * np.percentile(pre, 95)), 2)
@@ -58,16 +56,14 @@ def find_anatomy(
                 Outline(side=side, mask=mask, apex_lps_mm=apex_lps_mm, has_nipple=inset_mm.min() > 3)
             )
     if not outlines:
-        raise Refusal(Reason.NO_BREAST_FOUND, _NO_BREAST)
+        raise Refusal(Reason.NO_BREAST_FOUND, NO_BREAST)
     return Anatomy(grid=grid, outlines=tuple(outlines), depth_mm=body.depth_mm, fat_saturated=fat_saturated)
 
 
-def looks_like_breasts(signal: np.ndarray, grid: Grid) -> bool:
+def looks_like_breasts(body: Body) -> bool:
     """Two mounds with a cleft, or one beside the midline. A head or an abdomen is one, on the midline."""
-    if (body := find_body(signal, grid)) is None:
-        return False
     mounds = find_mounds(body)
-    offsets_mm = [grid.to_lps_mm(np.array(mound.apex))[0] for mound in mounds]
+    offsets_mm = [body.grid.to_lps_mm(np.array(mound.apex))[0] for mound in mounds]
     if min(mound.height_mm for mound in mounds) < _LEAST_HEIGHT_MM:
         return False
     if len(mounds) == 2:

@@ -4,6 +4,7 @@ Suppressed fat can be as dark as air, so the body is whatever lies behind the sk
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -25,13 +26,15 @@ class Body:
     front: np.ndarray  # (up, left): the skin's index from the front; the grid's depth where there is none
     depth_mm: np.ndarray  # below the skin; 0 in air
 
-    def fat_is_dark(self, pre: np.ndarray, late: np.ndarray) -> bool:
-        """Vessels and gland outshine suppressed fat, before contrast and after. Bright fat they just reach.
+    @cached_property
+    def subcutaneous(self) -> np.ndarray:
+        """The layer under the skin, where even the densest breast has fat."""
+        return (self.depth_mm > 4) & (self.depth_mm < 9)
 
-        Fat's signal is taken under the skin, where even the densest breast has some.
-        """
+    def fat_is_dark(self, pre: np.ndarray, late: np.ndarray) -> bool:
+        """Vessels and gland outshine suppressed fat, before contrast and after. Bright fat they just reach."""
         forward = np.arange(pre.shape[1])[:, None] < np.percentile(self.front[self.front < pre.shape[1]], 75)
-        layer = (self.depth_mm > 4) & (self.depth_mm < 9) & forward
+        layer = self.subcutaneous & forward
         window = np.ceil(40 / self.grid.spacing_mm).astype(int)
         total, share = (
             ndimage.uniform_filter(part, window) for part in (pre * layer, layer.astype(np.float32))
@@ -81,8 +84,10 @@ def find_body(signal: np.ndarray, grid: Grid) -> Body | None:
         return None
     outside = np.arange(depth)[:, None] < front[:, None]
     outside |= _overhung(outside, ~ndimage.maximum_filter(tissue, 3)) & ~tissue
-    depth_mm = ndimage.distance_transform_edt(~outside, grid.spacing_mm) if outside.any() else 99.0
-    return Body(grid, front, np.broadcast_to(depth_mm, grid.shape).astype(np.float32))
+    # With no air in view, the skin is taken to be the first row.
+    outside[:, 0] |= not outside.any()
+    body = Body(grid, front, ndimage.distance_transform_edt(~outside, grid.spacing_mm).astype(np.float32))
+    return body if body.subcutaneous.any() else None
 
 
 def find_mounds(body: Body) -> list[Mound]:

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from engine.errors import Reason, Refusal
 from engine.mri import sequences
+from engine.mri.body import Body
 from engine.mri.findings import Grid
 from engine.mri.grids import smoothed, voxel_ml
 from engine.mri.phases import ORDER_UNKNOWN, Phase, times_s
@@ -15,14 +16,16 @@ from engine.mri.series import NO_CONTRAST, NO_PRE_CONTRAST
 
 _LEAST_ENHANCING_ML = 0.1
 _LEAST_GAIN_STEP = 1.2
+_OTHER_KIND = 1.5
 _SHORTEST_STEP_S = 45
 _LONGEST_FIRST_STEP_S = 120
 
 
-def confirmed_phases(phases: Sequence[Phase], volumes: Sequence[np.ndarray], grid: Grid) -> list[int]:
-    """Which phases to use: the last before contrast, then those after. `volumes` are copies on `grid`."""
+def confirmed_phases(phases: Sequence[Phase], volumes: Sequence[np.ndarray], body: Body) -> list[int]:
+    """Which phases to use: the last before contrast, then those after. `volumes` are on the body's grid."""
+    grid = body.grid
     soft = [smoothed(volume, grid, 1.0) for volume in volumes]
-    alike = _of_one_kind(soft)
+    alike = _of_one_kind([volume[body.subcutaneous] for volume in soft])
     first = phases[alike[0]]
     by_numbers = first.images[0].temporal_index is None and times_s([phases[i] for i in alike]) is None
     if by_numbers and not _every_slice_enhances([volumes[index] for index in alike], first, grid):
@@ -46,20 +49,19 @@ def confirmed_phases(phases: Sequence[Phase], volumes: Sequence[np.ndarray], gri
     return _thinned(used, times_s([phases[index] for index in used]))
 
 
-def receiver_gains(phases: Sequence[Phase], volumes: Sequence[np.ndarray]) -> list[float]:
+def receiver_gains(phases: Sequence[Phase], volumes: Sequence[np.ndarray], body: Body) -> list[float]:
     """Each phase's gain against the first's. A scanner may tune itself between series and not say so.
 
-    Air and fat take up no contrast, so the darker voxels show it. Within 20% a change could be enhancement.
+    Air and fat take up no contrast, and a gain changes both alike. Within 20% a change could be enhancement.
     """
     gains = [1.0]
     for (earlier, before), (later, after) in pairwise(zip(phases, volumes, strict=True)):
-        before, after = (ndimage.uniform_filter(volume[::2, ::2, ::2], 2) for volume in (before, after))
-        both, step = before * after, 1.0
-        if earlier.series_uid != later.series_uid and (seen := (before > 0) & (after > 0)).any():
-            dark = seen & (both <= np.percentile(both[seen], 40))
-            low, middle, high = np.percentile(after[dark] / before[dark], (25, 50, 75)).tolist()
-            # Another kind of image differs from place to place, and a gain does not.
-            step = middle if high < 1.3 * low and max(middle, 1 / middle) > _LEAST_GAIN_STEP else 1.0
+        step = 1.0
+        if earlier.series_uid != later.series_uid:
+            fat = np.median(_ratios(before[body.subcutaneous], after[body.subcutaneous]))
+            air = _ratio_of_the_darkest(before[::2, ::2, ::2], after[::2, ::2, ::2])
+            if _factor(air) > _LEAST_GAIN_STEP and _factor(fat / air) < _LEAST_GAIN_STEP:
+                step = air
         gains.append(gains[-1] * step)
     return gains
 
@@ -72,24 +74,35 @@ def capped_times_s(phases: Sequence[Phase]) -> tuple[float, ...] | None:
     return (0.0, *(time - excess for time in times[1:]))
 
 
-def _of_one_kind(volumes: Sequence[np.ndarray]) -> list[int]:
-    """The largest set of phases whose unenhanced tissue looks the same.
+def _of_one_kind(fat: Sequence[np.ndarray]) -> list[int]:
+    """The largest set of phases in which the fat under the skin looks the same.
 
     Subtractions and series without fat saturation can carry a phase's own header.
     """
-    samples = [volume[::2, ::2, ::2].ravel() for volume in volumes]
-    tissues = [sample > 0.3 * np.percentile(sample, 95) for sample in samples]
 
     def alike(a: int, b: int) -> bool:
-        tissue = tissues[a] | tissues[b]
-        if not tissue.any():
-            return True
-        ratio = (np.abs(samples[a][tissue]) + 1e-6) / (np.abs(samples[b][tissue]) + 1e-6)
-        return bool(np.mean((ratio > 0.75) & (ratio < 1.33)) > 0.25)
+        low, high = np.percentile(_ratios(fat[a], fat[b]), (25, 75))
+        return bool(low < _OTHER_KIND and high > 1 / _OTHER_KIND)
 
-    numbers = range(len(volumes))
-    sets = [[b for b in numbers if a == b or alike(a, b)] for a in numbers[:3]]
-    return max(sets, key=len)
+    numbers = range(len(fat))
+    return max(([b for b in numbers if alike(a, b)] for a in numbers[:3]), key=len)
+
+
+def _ratio_of_the_darkest(before: np.ndarray, after: np.ndarray) -> float:
+    before, after = ndimage.uniform_filter(before, 2), ndimage.uniform_filter(after, 2)
+    both, seen = before * after, (before > 0) & (after > 0)
+    if not seen.any():
+        return 1.0
+    dark = seen & (both <= np.percentile(both[seen], 40))
+    return float(np.median(_ratios(before[dark], after[dark])))
+
+
+def _ratios(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    return (np.abs(after) + 1e-6) / (np.abs(before) + 1e-6)
+
+
+def _factor(ratio: float) -> float:
+    return max(ratio, 1 / ratio)
 
 
 def _every_slice_enhances(volumes: Sequence[np.ndarray], phase: Phase, grid: Grid) -> bool:

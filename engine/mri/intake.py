@@ -6,7 +6,8 @@ import numpy as np
 
 from engine.errors import Reason, Refusal
 from engine.mri import sequences
-from engine.mri.anatomy import looks_like_breasts
+from engine.mri.anatomy import NO_BREAST, looks_like_breasts
+from engine.mri.body import Body, find_body
 from engine.mri.contrast import confirmed_phases, receiver_gains
 from engine.mri.grids import Upright
 from engine.mri.phases import Phase
@@ -27,6 +28,7 @@ class Confirmed:
     volumes: list[np.ndarray]
     view: Upright
     coarse: list[np.ndarray]  # the volumes on the view's grid
+    body: Body
 
 
 def select(study: Study, options: Options) -> Selection:
@@ -46,17 +48,19 @@ def confirm(series: DynamicSeries, study: Study) -> Confirmed:
     """Raises `Refusal` when the pixels show no breast, or no contrast arriving after the first phase."""
     read, view = phase_reader(), Upright(series.grid, _WORKING_MM)
     coarse = [view.reduce(read(phase)) for phase in series.phases]
-    if not named_as_breast(study) and not looks_like_breasts(np.mean(coarse, axis=0), view.grid):
+    body = find_body(np.mean(coarse, axis=0), view.grid)
+    if not named_as_breast(study) and not (body and looks_like_breasts(body)):
         raise Refusal(Reason.NOT_A_BREAST_STUDY, _NOT_A_BREAST_STUDY)
-    gains = receiver_gains(series.phases, coarse)
+    if body is None:
+        raise Refusal(Reason.NO_BREAST_FOUND, NO_BREAST)
+    gains = receiver_gains(series.phases, coarse, body)
     coarse = [volume / gain for volume, gain in zip(coarse, gains, strict=True)]
-    used = confirmed_phases(series.phases, coarse, view.grid)
+    used = confirmed_phases(series.phases, coarse, body)
+    if len(used) < len(coarse):  # what was left out must not shape the result
+        coarse = [coarse[index] for index in used]
+        body = find_body(np.mean(coarse, axis=0), view.grid) or body
     volumes = [read(series.phases[index]) for index in used]
     for volume, index in zip(volumes, used, strict=True):
         volume /= gains[index]
-    return Confirmed(
-        phases=[series.phases[index] for index in used],
-        volumes=volumes,
-        view=view,
-        coarse=[coarse[index] for index in used],
-    )
+    phases = [series.phases[index] for index in used]
+    return Confirmed(phases=phases, volumes=volumes, view=view, coarse=coarse, body=body)

@@ -63,7 +63,7 @@ def _read(series: DynamicSeries, confirmed: Confirmed) -> dict[Side, _Seen]:
     header = phases[1].images[0].header
     anatomy = find_anatomy(
         confirmed.coarse,
-        view.grid,
+        confirmed.body,
         said_fat_saturated=sequences.says_fat_saturated(header),
         said_side=sequences.said_side(header),
     )

@@ -76,7 +76,7 @@ def phase_before_a_gap(phases: Sequence[Phase], study: Study) -> int | None:
         if _counter_skips(earlier, later, index == 0) or _instance_numbers_skip(earlier, later, study):
             return index
         # The wait for the injection and a delayed last phase can be of any length, so they need more proof.
-        others = np.delete(gaps, [0, index]) if times else gaps
+        others = np.delete(gaps, [0, index] if len(gaps) > 2 else index) if times else gaps
         doubled = others.size and abs(gaps[index] / others.min() - 2) < 0.06
         if doubled and (0 < index < len(gaps) - 1 or _series_numbers_skip(earlier, later, study)):
             return index

@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 
 import numpy as np
 from pydicom import uid
+from scipy import ndimage
 
 from engine.study import read_studies
 from training.phantoms.identity import write
@@ -84,6 +85,12 @@ def with_a_slice_twice(images):
     return [*images, again]
 
 
+def _with_bright_fat(pixels):
+    """Suppressed fat is the band between air and gland."""
+    soft, gland = ndimage.median_filter(pixels, 3), np.percentile(pixels, 98)
+    return np.where((soft > 0.12 * gland) & (soft < 0.6 * gland), 2 * gland, pixels)
+
+
 def cluttered(images):
     """With what else an exam holds, all on the dynamic series' own slices."""
     pre, post = series(images, 5), series(images, 6)
@@ -93,7 +100,7 @@ def cluttered(images):
         *another_series(pre[:3], 1, SeriesDescription="3-plane localizer", **earlier),
         *another_series(pre, 2, SeriesDescription="ax fse", EchoTime=90, RepetitionTime=4000, **earlier),
         *another_series(pre[:6] + post[:6], 3, SeriesDescription="b0 b800", ScanningSequence="EP"),
-        *another_series(pre, 4, lambda p: np.where(p < p.max() / 3, 3 * p, p // 2), **earlier),
+        *another_series(pre, 4, _with_bright_fat, **earlier),
         *images,
         *another_series(post, 100, lambda _: next(gains).clip(0), SeriesDescription="T1 dynamic_SUB"),
         *another_series(post[:1], 101, ImageType=["DERIVED", "SECONDARY", "MIP"]),
