@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from engine.clinical import ClinicalRow, Race
-from engine.mri.networks.streaming import full_precision
+from engine.devices import full_precision
 from engine.mri.networks.unet import FEATURES
 
 REGIONS = 5

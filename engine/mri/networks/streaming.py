@@ -6,7 +6,6 @@ through the levels, so each is computed once, and memory does not grow with thei
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from engine.devices import full_precision
 from engine.mri.networks.unet import MARGIN, PATCH_OUTPUT, PERIOD, UNet, centre, cut, output_length
 
 # The CPU compiles kernels for each new shape, so slices share a few sizes of box.
@@ -132,11 +132,6 @@ def _narrowed(levels: Sequence[Tensor], corner: np.ndarray, spare: np.ndarray) -
         (row, column), (rows, columns) = corner >> depth, image.shape[2:] - (spare >> depth)
         parts.append(image[:, :, row : row + rows, column : column + columns])
     return parts
-
-
-def full_precision() -> AbstractContextManager:
-    """CUDA convolutions round to TF32 by default, which is too coarse to agree with the CPU."""
-    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
 
 
 def _descend(
