@@ -1,7 +1,6 @@
 """What the node adds to an assessment, and how quickly `status` starts. Needs Orthanc, DCMTK and root."""
 
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,12 +11,13 @@ import pydicom
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import shared_data
-from benchmarks.timing import Row, alternate
+from benchmarks.commands import start_row
+from benchmarks.timing import Row
 from engine.pipeline import Assessor
 from engine.study import read_studies, walk
 from node.ledger import State
 from tests.node.senders import copy_of
-from tests.system.programs import Network, Orthanc, Serve, breastrisk, storescu
+from tests.system.programs import Network, Orthanc, Serve, storescu
 from training.phantoms import mammography, mri
 from training.phantoms.identity import write
 
@@ -56,25 +56,6 @@ def _latency(name: str, images: list, node: Serve, folder: Path) -> Row:
     )
 
 
-def _status(node: Serve) -> Row:
-    def run(*command: object) -> None:
-        subprocess.run(command, check=True, capture_output=True)
-
-    contenders = {
-        "status": lambda: run(*breastrisk("status", "--config", node.config)),
-        "pydicom": lambda: run(sys.executable, "-c", "import pydicom"),
-    }
-    seconds = alternate(contenders, rounds=7)
-    baseline = "starting Python and importing pydicom"
-    return Row(
-        work="`status`",
-        baseline=baseline,
-        ours_s=seconds["status"],
-        baseline_s=seconds["pydicom"],
-        target=0.5,
-    )
-
-
 def rows() -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch, Network():
         folder = Path(scratch)
@@ -84,7 +65,7 @@ def rows() -> list[Row]:
         ):
             return [
                 *(_latency(name, images, node, folder) for name, images in _studies().items()),
-                _status(node),
+                start_row("status", "--config", node.config),
             ]
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from engine.terms import Modality
 from node.broker import Broker, BrokerDown
 from node.generations import conclude
-from node.jobs import Job
+from node.jobs import Job, Manifest
 from node.ledger import State, StudyRecord, progress
 from node.logs import describe, log
 from node.planner import Planner
-from node.spool import sync, write_durably
+from node.spool import is_disk_full, sync, write_durably
 
 _LOST_AFTER_S = 5
 _BROKER_PAUSE_S = 1
@@ -73,14 +73,15 @@ class Dispatcher:
         if not self._planner.is_prepared(study):
             return False
         try:
-            manifest = self._planner.plan(study)
-        except sqlite3.Error:
-            raise
-        except Exception as error:  # or this one study would block the queue
-            self._fail(study, describe(error))
-            return True
-        if manifest is None:
-            return True
+            if manifest := self._planner.plan(study):
+                self._write_job(study, manifest)
+        except Exception as error:
+            if isinstance(error, sqlite3.Error) or is_disk_full(error):  # no fault of the study's
+                raise
+            self._fail(study, describe(error))  # or this one study would block the queue
+        return True
+
+    def _write_job(self, study: StudyRecord, manifest: Manifest) -> None:
         self._remove_old_jobs(study)
         token = secrets.token_hex(6)
         job = Job(self._spool.study(study.uid) / f"job-{token}")
@@ -88,7 +89,6 @@ class Dispatcher:
         write_durably(job.manifest_file, manifest.model_dump_json())
         sync(job.folder.parent)
         progress.move(self._ledger, study, state=State.ASSESSING, job=token, reason="")
-        return True
 
     def _remove_old_jobs(self, study: StudyRecord) -> None:
         result = self._ledger.result(study.id)

@@ -1,5 +1,6 @@
 """The folder that the node shares with its workers. No name in it comes from a DICOM file."""
 
+import errno
 import hashlib
 import json
 import os
@@ -76,6 +77,10 @@ class Spool:
                 if time.time() - path.stat().st_mtime < _PRESENT_FOR_S:
                     found.append(Worker(**json.loads(path.read_bytes())))
         return found
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def sync(path: Path) -> None:

@@ -1,6 +1,5 @@
 """What a worker does with a job. Any of it may run twice, or die halfway."""
 
-import errno
 import json
 import os
 import secrets
@@ -24,12 +23,11 @@ from engine.terms import Modality
 from engine.triage import sources_of
 from node.jobs import Job, Manifest, Outcome, digest
 from node.logs import describe, log
-from node.spool import HEARTBEAT_S, Spool, Worker, sync, write_durably
+from node.spool import HEARTBEAT_S, Spool, Worker, is_disk_full, sync, write_durably
 
 _GAVE_UP = "The analysis of this study failed again and again. Please tell the PACS administrator."
 _DETAILS = ("AccessionNumber", "IssuerOfPatientID", "StudyDate")
 _SCORES = {Kind.TEXTURE: Modality.MAMMOGRAPHY, Kind.MRI: Modality.MRI}
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Runner:
@@ -92,7 +90,7 @@ class Runner:
         except Exception as error:  # a MemoryError too, which would otherwise end the whole worker
             shutil.rmtree(draft, ignore_errors=True)
             with suppress(OSError):
-                if getattr(error, "errno", None) in _DISK_FULL:
+                if is_disk_full(error):
                     job.claim.unlink()  # no fault of the study's: the job will be sent again as it is
                 else:
                     write_durably(job.error_file, describe(error))
