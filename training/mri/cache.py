@@ -67,7 +67,8 @@ class CachedBreast:
         return BreastVolume(self.channels(), mask, mirror)
 
     def _array(self, name: str, side: Side | None = None) -> np.ndarray:
-        return np.load(self.folder / f"{side or self.side}-{name}.npy", mmap_mode="r")
+        # Copy-on-write, since torch takes no read-only array.
+        return np.load(self.folder / f"{side or self.side}-{name}.npy", mmap_mode="c")
 
 
 def cache_breasts(breasts: pd.DataFrame, grid: GridRecipe, folder: Path, workers: int) -> pd.Series:
@@ -156,7 +157,7 @@ def _outlined(path: Path, study_uid: str, breast: Breast, view: SagittalView, ma
 
 
 def _draws(labels: np.ndarray, uptake: np.ndarray) -> dict[str, np.ndarray]:
-    """Half the clear voxels are drawn by their uptake, since vessels and nipples are what misleads a U-Net."""
+    """Half the clear voxels are drawn by their uptake, since vessels and nipples mislead a U-Net."""
     rng = np.random.default_rng(0)
     tumour, clear = (np.flatnonzero(labels == label) for label in (Label.TUMOUR, Label.CLEAR))
     odds = np.maximum(uptake.flat[clear].astype(float), 1e-9) ** 2

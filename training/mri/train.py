@@ -40,7 +40,7 @@ def train(
     stages: Collection[Stage] = tuple(Stage),
     device: str = "auto",
 ) -> Bundle:
-    """Run these stages, or go on with them, and write every stage that `work` has finished into the bundle."""
+    """Run these stages, or go on with them, and bundle every stage that `work` has finished."""
     chosen_device = choose_device(device)
     if work.resolve().is_relative_to(out.resolve()):
         raise InputError("The work folder holds patients' images, so it cannot lie within the bundle.")

@@ -17,7 +17,7 @@ _ASIAN = (Race.ASIAN, Race.CHINESE, Race.JAPANESE, Race.FILIPINO)
 
 
 def demographics(age_years: float | None, clinical: ClinicalRow) -> np.ndarray:
-    """Age, family history, ethnicity and race. "Unknown" is all zeros, so each answer is weighed against it."""
+    """Age, family history, ethnicity and race. Each answer is weighed against "unknown", which is zeros."""
     relatives, race = clinical.relatives_with_cancer, clinical.race
     family = None if relatives is None else relatives > 0
     race = Race.ASIAN if race in _ASIAN else race if race in (None, Race.WHITE, Race.BLACK) else Race.OTHER

@@ -28,7 +28,7 @@ class ProbabilityMap:
     def regions(self, *, must_point: bool) -> tuple[Region, ...]:
         """Up to five distinct findings of the U-Net, then the kinetic regions that none of them overlaps.
 
-        A breast to be re-evaluated needs a place to look at (`must_point`), even if no voxel reaches one half.
+        A breast to be re-evaluated needs a place to look at (`must_point`), however faint.
         """
         found = self._findings(0.5, LEAST_VOLUME_ML)
         if must_point and not found:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from engine.mri.findings import Grid
-from engine.mri.networks.unet import cut
+from engine.mri.networks.unet import Lengths, cut
 from engine.mri.registration import register
 
 NODES = 17  # on each axis: about one a centimetre, finer than the registration itself
@@ -22,7 +22,7 @@ class Mirror:
     places: np.ndarray  # from `counterpart_places`
     shape: tuple[int, ...]  # of this breast's grid
 
-    def cut(self, start: Sequence[int] | np.ndarray, shape: Sequence[int] | np.ndarray) -> np.ndarray:
+    def cut(self, start: Lengths, shape: Lengths) -> np.ndarray:
         """The other breast's channels in a box of this one's grid, with zeros outside that grid."""
         low, high = np.maximum(start, 0), np.minimum(np.add(start, shape), self.shape)
         points = np.moveaxis(np.indices(high - low, np.float32), 0, -1) + low
@@ -45,7 +45,7 @@ def counterpart_places(
 
 
 def _sampled(volume: np.ndarray, indices: np.ndarray, extent: Sequence[int]) -> np.ndarray:
-    """Linear interpolation of (channels, …) at indices (…, 3) of a grid of this extent with the same corners."""
+    """(channels, …) interpolated at indices (…, 3) of a grid of this extent with the same corners."""
     unit = 2 * indices / np.maximum(np.subtract(extent, 1), 1) - 1
     points = torch.from_numpy(unit[..., ::-1].astype(np.float32))
     return F.grid_sample(torch.from_numpy(volume)[None], points[None], align_corners=True)[0].numpy()

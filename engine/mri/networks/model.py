@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from pydantic import ValidationError
+from torch import nn
 
 from engine.bundle import Bundle, Scales, ScoreName
 from engine.clinical import ClinicalRow
@@ -114,7 +115,7 @@ class MriModel:
 
 
 def _finds_something(scores: BreastScores, scales: Scales) -> bool:
-    """A region of either method, or a diagnostic score over one half or in the top tenth of screened breasts."""
+    """Any region, or a diagnostic score over one half or in the top tenth of screened breasts."""
     usual = scales.thresholds.get(ScoreName.DIAGNOSTIC)
     limit = min(0.5, usual.at(HIGHER_PERCENTILE)) if usual else 0.5
     return bool(scores.regions) or (scores.diagnostic_score or 0) > limit

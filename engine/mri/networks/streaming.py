@@ -1,7 +1,7 @@
 """The U-Net over a whole breast: the logits of its patches, for a small part of their arithmetic.
 
 Pooling in depth with stride 1 and dilations 1, 2 and 4 gives every slice in one pass. Slices stream
-through the levels, so each is computed once, and memory does not grow with their number.
+through the levels, so each is computed once, and only a few slices of features are held at a time.
 """
 
 from collections import deque
@@ -16,7 +16,17 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from engine.devices import full_precision
-from engine.mri.networks.unet import MARGIN, PATCH_OUTPUT, PERIOD, UNet, centre, cut, output_length
+from engine.mri.networks.unet import (
+    MARGIN,
+    PATCH_OUTPUT,
+    PERIOD,
+    Lengths,
+    UNet,
+    centre,
+    cut,
+    output_length,
+    overlap,
+)
 
 # The CPU compiles kernels for each new shape, so slices share a few sizes of box.
 _BOX_STEP = 4 * PERIOD
@@ -81,36 +91,45 @@ class StreamingUNet:
         if not occupied.size:
             return result
         corner, size = _box(mask.any(axis=0))
-        mask_part = cut(mask, (0, *corner), (len(mask), *size))
-        indices = range(occupied[0], occupied[-1] + 1)
-        slices = (
-            cut(channels, (index, *(corner - MARGIN[1:])), (1, *(size + 2 * MARGIN[1])))[:, 0]
-            for index in range(indices.start - MARGIN[0], indices.stop + MARGIN[0])
-        )
+        start, shape = np.array([occupied[0], *corner]), np.array([np.ptp(occupied) + 1, *size])
+        # One copy to the device and one back: between them nothing waits for a GPU.
+        stack = self._stack(channels, start - MARGIN, shape + np.multiply(MARGIN, 2))
+        logits = stack.new_empty(shape.tolist())
         with full_precision():
-            for index, levels in zip(indices, self._encode(slices), strict=True):
-                if index in occupied:
-                    inner, inner_size = _box(mask_part[index], _BOX_STEP)
+            for plane, wanted, levels in zip(
+                logits, cut(mask, start, shape), self._encode(stack), strict=True
+            ):
+                if wanted.any():
+                    inner, inner_size = _box(wanted, _BOX_STEP)
                     last = self._decode(_narrowed(levels, inner, np.maximum(size - inner_size, inner)))
-                    plane = (last[0].movedim(0, -1) @ self._head + self._head_bias).cpu().numpy()
-                    np.copyto(result[index], cut(plane, -(corner + inner), mask.shape[1:]), where=mask[index])
+                    in_plane, _ = overlap(inner, last.shape[2:], size)
+                    plane[in_plane] = last[0].movedim(0, -1) @ self._head + self._head_bias
+        in_volume, in_box = overlap(start, shape, mask.shape)
+        np.copyto(result[in_volume], logits[in_box].cpu().numpy(), where=mask[in_volume])
         return result
 
     @torch.inference_mode()
-    def features(self, stack: np.ndarray, indices: Sequence[int]) -> list[np.ndarray]:
+    def features(self, patch: np.ndarray, indices: Sequence[int]) -> np.ndarray:
         """`UNet.features` for some output slices of one patch that may be deeper than 19 slices."""
         with full_precision():
             found = {
-                index: self._to_features(self._decode(levels))[0].cpu().numpy()
-                for index, levels in enumerate(self._encode(stack.swapaxes(0, 1)))
+                index: self._to_features(self._decode(levels))
+                for index, levels in enumerate(self._encode(self._stack(patch, (0, 0, 0), patch.shape[1:])))
                 if index in indices
             }
-        return [found[index] for index in indices]
+        return torch.cat([found[index] for index in indices]).cpu().numpy()
 
-    def _encode(self, slices: Iterable[np.ndarray]) -> Iterator[tuple[Tensor, ...]]:
+    def _stack(self, channels: np.ndarray, start: Lengths, shape: Lengths) -> Tensor:
+        """A box of the channels on the device, as (slices, 3, rows, columns)."""
+        stack = self._head.new_zeros(shape[0], len(channels), *shape[1:])
+        in_volume, in_box = overlap(start, shape, channels.shape[1:])
+        stack.transpose(0, 1)[in_box] = torch.from_numpy(channels[in_volume]).to(stack.device)
+        return stack
+
+    def _encode(self, stack: Tensor) -> Iterator[tuple[Tensor, ...]]:
         """For each output slice, the four levels at that slice."""
-        images = (torch.from_numpy(plane)[None].to(self._head) for plane in slices)
-        stems = (self._stem(_channels_last(torch.cat(three, dim=1))).relu_() for three in _threes(images))
+        threes = (stack[first : first + 3].flatten(0, 1)[None] for first in range(len(stack) - 2))
+        stems = (self._stem(_channels_last(three)).relu_() for three in threes)
         shares = (self._shares(stem).chunk(3, dim=1) for stem in stems)
         top = ((a[0] + b[1]).add_(c[2]).relu_() for a, b, c in _threes(shares))
         stream: Iterator[tuple[Tensor, ...]] = ((image,) for image in top)

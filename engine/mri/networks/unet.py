@@ -13,6 +13,8 @@ MARGIN = (9, 19, 19)  # the context on each side of an output voxel: slices, row
 PERIOD = 8  # in plane, the network is shift-invariant only in steps of this many pixels
 PATCH_OUTPUT = 37
 
+type Lengths = Sequence[int] | np.ndarray  # in voxels, one for each axis
+
 _CUBE, _SQUARE, _POINT = (3, 3, 3), (1, 3, 3), (1, 1, 1)
 
 
@@ -73,21 +75,21 @@ def output_length(pixels: int) -> int:
     return max(pixels + (PATCH_OUTPUT - pixels) % PERIOD, PATCH_OUTPUT)
 
 
-def cut(volume: np.ndarray, start: Sequence[int], shape: Sequence[int]) -> np.ndarray:
+def overlap(start: Lengths, shape: Lengths, whole: Sequence[int]) -> tuple[tuple, tuple]:
+    """What a box of the last axes shares with a volume: its index in the volume, and in the box."""
+    low, high = np.clip(start, 0, whole), np.clip(np.add(start, shape), 0, whole)
+    return (..., *map(slice, low, high)), (..., *map(slice, low - start, high - start))
+
+
+def cut(volume: np.ndarray, start: Lengths, shape: Lengths) -> np.ndarray:
     """A box of the last axes, with zeros where it lies outside the volume."""
     result = np.zeros((*volume.shape[: -len(shape)], *shape), volume.dtype)
-    source, target = [], []
-    for first, length, whole in zip(start, shape, volume.shape[-len(shape) :], strict=True):
-        low, high = max(first, 0), min(first + length, whole)
-        if low >= high:
-            return result
-        source.append(slice(low, high))
-        target.append(slice(low - first, high - first))
-    result[(..., *target)] = volume[(..., *source)]
+    in_volume, in_box = overlap(start, shape, volume.shape[-len(shape) :])
+    result[in_box] = volume[in_volume]
     return result
 
 
-def patch_box(corner: Sequence[int], side: int = PATCH_OUTPUT) -> tuple[np.ndarray, np.ndarray]:
+def patch_box(corner: Lengths, side: int = PATCH_OUTPUT) -> tuple[np.ndarray, np.ndarray]:
     """The start and shape of the input for a square of output whose first voxel is `corner`."""
     return np.subtract(corner, MARGIN), np.add((1, side, side), np.multiply(MARGIN, 2))
 

@@ -34,9 +34,7 @@ def window_features(unet: StreamingUNet, volume: BreastVolume, windows: list[Box
             *([volume.mirror.cut(start, shape)] if volume.mirror else []),
         ]
         for breast, stack in enumerate(stacks):
-            features[together, breast] = np.stack(unet.features(stack, indices - indices.min()))[
-                ..., :SIDE, :SIDE
-            ]
+            features[together, breast] = unet.features(stack, indices - indices.min())[..., :SIDE, :SIDE]
     return features.reshape(len(windows), 2 * FEATURES, SIDE, SIDE)
 
 

@@ -40,7 +40,8 @@ def test_window_features_are_the_patches_and_zeros_stand_for_a_missing_breast():
     ]
     patches = np.stack([cut(breast, *patch_box(corner, 53)) for corner in corners for breast in (own, other)])
     expected = unet.features(torch.from_numpy(patches)).detach().numpy()[..., :49, :49].reshape(5, 32, 49, 49)
-    np.testing.assert_allclose(window_features(StreamingUNet(unet), volume, windows), expected, atol=1e-3)
+    rounding = 1e-4 * np.abs(expected).max()  # the other breast is interpolated at float32 places
+    np.testing.assert_allclose(window_features(StreamingUNet(unet), volume, windows), expected, atol=rounding)
     expected[:, 16:] = 0
     alone = window_features(StreamingUNet(unet), replace(volume, mirror=None), windows)
     np.testing.assert_allclose(alone, expected, rtol=1e-5, atol=1e-4)
