@@ -71,7 +71,7 @@ def unseen_scores(bundle: Bundle, table: Path) -> Iterator[dict]:
 
 
 def shuffled_aucs(stages: Stages, folder: Path) -> Iterator[float]:
-    """Both classifiers again with the labels dealt at random. Held-out labels can then be guessed only by a leak."""
+    """Both classifiers again on shuffled labels, which only a leak could let them guess when held out."""
     for shuffle in range(SHUFFLES):
         rng, run = np.random.default_rng(shuffle), Run(folder / str(shuffle), shuffle, stages.device)
         development, screened = stages.with_features(Stage.DIAGNOSTIC), stages.with_features(Stage.RISK)
@@ -106,9 +106,7 @@ def main(folder: Path) -> None:
 
     stages = Stages(select_breasts(source, RECIPE, work), RECIPE, work, torch.device("cpu"))
     chance = pd.Series(shuffled_aucs(stages, folder / "shuffles"))
-    print(
-        f"Cross-validated AUC over {SHUFFLES} shuffles: {chance.mean():.3f} ± {chance.sem():.3f} (standard error)"
-    )
+    print(f"AUC over {SHUFFLES} shuffles: mean {chance.mean():.3f}, standard error {chance.sem():.3f}")
 
 
 if __name__ == "__main__":

@@ -63,9 +63,8 @@ def report(name: str, lesion: dict, bundle: Bundle, outline: Path) -> None:
     if side.other in scores:
         print(f"  marked in the other breast: {(scores[side.other].bands >= 2).sum() * voxel_ml:.1f} ml")
     if name == TRAINED_ON:
-        print(
-            f"  Dice with its own training outline: {dice(scored.bands >= 2, read_outline(outline, grid)):.2f}"
-        )
+        overlap = dice(scored.bands >= 2, read_outline(outline, grid))
+        print(f"  Dice with its own training outline: {overlap:.2f}")
 
 
 def main(folder: Path) -> None:

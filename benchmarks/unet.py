@@ -1,4 +1,4 @@
-"""The U-Net over a whole exam, against patches and against plain PyTorch in slabs. Needs torch and numpy alone.
+"""The U-Net over a whole exam, against patches and plain PyTorch in slabs. Needs torch and numpy alone.
 
 The exam is two half-ellipsoid breasts before a chest, as the sagittal grid holds them. Weights and voxels
 are random, which does not change the time. Run with "cuda" as the argument to time a GPU.

@@ -1,4 +1,4 @@
-"""When a breast may have a one-year score, and the follow-up that its risk group gives (Hirsch et al., Fig. 2)."""
+"""When a breast may have a one-year score, and the follow-up of its risk group (Hirsch et al., Fig. 2)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ def risk_group(score: float, thresholds: Thresholds) -> RiskGroup:
 
 
 def advise(groups: Mapping[Side, RiskGroup], clinical: ClinicalRow, *, found: bool) -> dict[Side, Advice]:
-    """For each scored breast. `found`: a region or the diagnostic network shows something, in either breast."""
+    """For each scored breast. `found`: either breast has a region or a high diagnostic score."""
     hindrance = None
     if found:
         hindrance = "the analysis found something in this exam"

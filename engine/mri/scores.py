@@ -11,7 +11,7 @@ from engine.mri.findings import Region
 from engine.terms import Side
 
 BAND_EDGES = (0.25, 0.5, 0.75)
-UNET_METHOD = "U-Net probability of malignancy"
+UNET_METHOD = "the model's U-Net"
 
 
 class RiskGroup(StrEnum):

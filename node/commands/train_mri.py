@@ -27,7 +27,7 @@ def train_mri(
     device: Annotated[str, Option(help="A torch device, such as cuda:1.")] = "auto",
     workers: Annotated[int, Option(min=1, help="Exams prepared at once. Each takes up to 4 GB.")] = 2,
 ) -> None:
-    """Train the MRI segmenter, diagnostic network and risk networks on your archive. Run it again to resume."""
+    """Train the MRI segmenter, diagnostic and risk networks on your archive. Run it again to resume."""
     from engine.errors import InputError
     from engine.mri.networks.card import Stage
     from training.mri.recipe import Recipe
