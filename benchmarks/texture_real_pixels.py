@@ -30,7 +30,7 @@ from training.texture.run import Run
 
 RECIPE = Recipe(
     name="Dense or not",
-    geometry=Geometry(rows=112, columns=88, spacing_mm=2.5),
+    geometry=Geometry(rows=96, columns=64, spacing_mm=3.0),
     curation=Curation(controls_per_cancer=2, reference_epochs=0),
     fitting=Fitting(epochs=4, learning_rate=3e-4, dropout=(0, 0)),
 )

@@ -1,13 +1,14 @@
 """The paper's series A to D on phantoms, with a short recipe: texture_series.py [FOLDER]
 
-Prints its Table 1, paired tests of flavor augmentation on vendor looks that no training saw, and the AUC
-after training on shuffled labels. With a folder, a second run reuses what the first finished.
+Prints paired tests of flavor augmentation on vendor looks that no training saw, the paper's Table 1, and the
+AUC after training on shuffled labels. With a folder, a second run reuses the networks that the first fitted.
 """
 
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -33,11 +34,12 @@ from training.texture.recipe import NO_WEIGHTS, Curation, Fitting, Recipe
 from training.texture.run import Run
 
 RECIPE = Recipe(
-    geometry=Geometry(rows=104, columns=68, spacing_mm=2.0),
+    geometry=Geometry(rows=64, columns=64, spacing_mm=2.0),
     curation=Curation(controls_per_cancer=2, reference_epochs=1),
     fitting=Fitting(initial_weights=NO_WEIGHTS, epochs=1, learning_rate=2e-4, dropout=(0, 0)),
 )
-TRAINING_WOMEN, TEST_WOMEN, SHUFFLES = 120, 100, 10
+TRAINING_WOMEN, TEST_WOMEN, SHUFFLES = 100, 100, 10
+COHORTS = ("D", "N")  # in the parts of the paper's Danish and Dutch women
 SEEDS = {"D": 11, "N": 12, "D-tst": 13, "N-tst": 14}
 TABLE_LOOK = "crisp"  # the processed views of series C
 FLAVORS = "flav"
@@ -57,19 +59,22 @@ class SeventhFlavorLoader(Loader):
         return super().look_of_raw(prepared, [flavor.TEST_PROFILE] * len(prepared))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     folds: list[Fitted]
     training: Intensity
 
-    def scores(self, test: Run, kind: type[Loader] = Loader) -> pd.Series:
-        learner = Learner(RECIPE.fitting, test.loader.device)
-        batches, scores = plain_batches(test, standardising(test, kind, self.training)), []
-        for fitted in self.folds:
-            fitted.checkpoint.restore(kept=learner.network)
-            scores.append(torch.cat([learner.score(batch) for batch in batches]))
-        women = list_views(test.intake.women, "views")["woman"]
-        return pd.Series(torch.stack(scores).mean(0).numpy()).groupby(women).mean()
+
+@cache
+def scores_of(model: Model, test: Run, kind: type[Loader] = Loader) -> pd.Series:
+    """Each woman's mean over her four views and the networks."""
+    learner = Learner(RECIPE.fitting, test.loader.device)
+    batches, scores = plain_batches(test, standardising(test, kind, model.training)), []
+    for fitted in model.folds:
+        fitted.checkpoint.restore(kept=learner.network)
+        scores.append(torch.cat([learner.score(batch) for batch in batches]))
+    women = list_views(test.intake.women, "views")["woman"]
+    return pd.Series(torch.stack(scores).mean(0).numpy()).groupby(women).mean()
 
 
 def plain_batches(run: Run, loader: Loader) -> list[Tensor]:
@@ -109,7 +114,15 @@ def train(run: Run, name: str, women: pd.DataFrame, loader: Loader, folds: Seque
     return Model(list(map(fit, jobs)), loader.statistics.training)
 
 
+@cache
+def trained_on(run: Run, name: str, look: str) -> Model:
+    """The ensemble of cohort D or N alone, on its views left raw or in flavors."""
+    women = run.curated[run.curated["cohort"] == COHORTS.index(name) + 1]
+    return train(run, f"{name} {look}", women, standardising(run, RawLoader) if look == RAW else run.loader)
+
+
 def is_case(test: Run, group: str = "IC or LTC") -> pd.Series:
+    """As in the paper, every woman who is not positive is negative, whatever other cancer she has."""
     return test.intake.women["outcome"].isin(GROUPS[group])
 
 
@@ -117,52 +130,51 @@ def with_interval(value: float, interval: tuple[float, float]) -> str:
     return "{:.2f} ({:.2f}, {:.2f})".format(value, *interval)
 
 
-def table_row(series: str, name: str, scores: pd.Series, test: Run) -> str:
-    aucs = (delong(scores, is_case(test, group)) for group in GROUPS)
-    cells = (with_interval(each.value, each.interval) for each in aucs)
-    return f"| {' | '.join([series, name, *cells])} |"
+def row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
-def series(run: Run, danish: Run, dutch: dict[str, Run]) -> list[str]:
-    """As in the paper, every woman who is not positive is negative, whatever other cancer she has."""
-    loaders = {RAW: standardising(run, RawLoader), FLAVORS: run.loader}
-    models = {
-        (name, look): train(run, f"{name} {look}", run.curated[run.curated["cohort"] == cohort], loader)
-        for cohort, name in enumerate("DN", 1)
-        for look, loader in loaders.items()
-    }
+def heading(*cells: str) -> str:
+    return f"\n{row(*cells)}\n{'|---' * len(cells)}|"
+
+
+def unseen_looks(run: Run, dutch: dict[str, Run]) -> Iterator[str]:
+    yield heading("unseen look", "raw only", "flavors", "difference (95% CI)", "paired p")
+    for look in LOOKS:
+        raw, flavored = (scores_of(trained_on(run, "D", by), dutch[look]) for by in (RAW, FLAVORS))
+        cases = is_case(dutch[look])
+        gain = paired_test(flavored, raw, cases)
+        aucs = (f"{auc(scores, cases):.2f}" for scores in (raw, flavored))
+        yield row(look, *aucs, with_interval(gain.value, gain.interval), f"{gain.p:.2g}")
+
+
+def table_1(run: Run, danish: Run, dutch: dict[str, Run]) -> Iterator[str]:
+    def result(series: str, name: str, scores: pd.Series, test: Run) -> str:
+        aucs = (delong(scores, is_case(test, group)) for group in GROUPS)
+        return row(series, name, *(with_interval(each.value, each.interval) for each in aucs))
+
+    yield heading("series", "trained → tested", *(f"AUC ({group})" for group in GROUPS))
+    for series, trained, tested in (("A", RAW, RAW), ("A", RAW, FLAVORS), ("B", FLAVORS, FLAVORS)):
+        for name in reversed(COHORTS):
+            kind = RawLoader if tested == RAW else SeventhFlavorLoader
+            scores = scores_of(trained_on(run, name, trained), danish, kind)
+            yield result(series, f"{name} {trained} → D {tested}", scores, danish)
+
+    raw, processed = dutch[RAW], dutch[TABLE_LOOK]
+    yield result("C", "D raw → N raw", scores_of(trained_on(run, "D", RAW), raw, RawLoader), raw)
+    for by in (RAW, FLAVORS):
+        yield result("C", f"D {by} → N proc", scores_of(trained_on(run, "D", by), processed), processed)
+
     both = train(run, "both", run.curated, run.loader)
-    lines = [f"| series | trained → tested | {' | '.join(f'AUC ({g})' for g in GROUPS)} |", "|---" * 5 + "|"]
-    for letter, trained, tested in (("A", RAW, RAW), ("A", RAW, FLAVORS), ("B", FLAVORS, FLAVORS)):
-        for name in "ND":
-            scores = models[name, trained].scores(danish, RawLoader if tested == RAW else SeventhFlavorLoader)
-            lines.append(table_row(letter, f"{name} {trained} → D {tested}", scores, danish))
-
-    lines.append(table_row("C", "D raw → N raw", models["D", RAW].scores(dutch[RAW], RawLoader), dutch[RAW]))
-    on_look = {(by, look): models["D", by].scores(dutch[look]) for by in loaders for look in LOOKS}
-    lines += [
-        table_row("C", f"D {by} → N proc", on_look[by, TABLE_LOOK], dutch[TABLE_LOOK]) for by in loaders
-    ]
-
-    texture = both.scores(danish, SeventhFlavorLoader)
+    texture = scores_of(both, danish, SeventhFlavorLoader)
+    yield result("D", "D&N flav → D flav", texture, danish)
     network = fit_risk_factors(run.intake.women, pd.concat(fold.scores for fold in both.folds), RECIPE.seed)
     assert network
     combined = pd.Series(network(factors_of(danish.intake.women, texture)).numpy())
-    lines.append(table_row("D", "D&N flav → D flav", texture, danish))
-    lines.append(table_row("D", "D&N flav, risk factors → D flav", combined, danish))
-
-    lines += ["", "| unseen look | raw only | flavors | difference (95% CI) | paired p |", "|---" * 5 + "|"]
-    for look in LOOKS:
-        raw, flavored, cases = on_look[RAW, look], on_look[FLAVORS, look], is_case(dutch[look])
-        gain = paired_test(flavored, raw, cases)
-        interval = with_interval(gain.value, gain.interval)
-        lines.append(
-            f"| {look} | {auc(raw, cases):.2f} | {auc(flavored, cases):.2f} | {interval} | {gain.p:.2g} |"
-        )
-    return lines
+    yield result("D", "D&N flav, risk factors → D flav", combined, danish)
 
 
-def shuffles(run: Run, test: Run) -> list[str]:
+def shuffles(run: Run, test: Run) -> Iterator[str]:
     """Outcomes are dealt out anew before matching, and one fold is fitted. A leak would lift its AUCs."""
     women = run.intake.women.query("cohort == 1 and fit_for_training")
     in_validation, in_test = [], []
@@ -173,20 +185,18 @@ def shuffles(run: Run, test: Run) -> list[str]:
         shuffled = shuffled.join(identify_noise(shuffled, RECIPE.curation, rng))
         model = train(run, f"shuffle {number}", shuffled, run.loader, folds=FOLDS[:1])
         in_validation.append(model.folds[0].history["all cancers"].iloc[-1])
-        in_test.append(auc(model.scores(test), is_case(test)))
-    lines = [f"| {SHUFFLES} label shuffles, tested on | mean AUC (95% CI) |", "|---|---|"]
+        in_test.append(auc(scores_of(model, test), is_case(test)))
+    yield heading(f"{SHUFFLES} label shuffles, tested on", "mean AUC (95% CI)")
     for name, aucs in (("the validation fold's shuffled labels", in_validation), ("other women", in_test)):
-        interval = stats.ttest_1samp(aucs, 0.5).confidence_interval()
-        lines.append(f"| {name} | {with_interval(np.mean(aucs), interval)} |")
-    return lines
+        yield row(name, with_interval(np.mean(aucs), stats.ttest_1samp(aucs, 0.5).confidence_interval()))
 
 
 def main(folder: Path) -> None:
-    run = prepared(folder, ["D", "N"], RAW, TRAINING_WOMEN)
+    run = prepared(folder, COHORTS, RAW, TRAINING_WOMEN)
     danish = prepared(folder, ["D-tst"], RAW, TEST_WOMEN)
     dutch = {look: prepared(folder, ["N-tst"], look, TEST_WOMEN) for look in (RAW, *LOOKS)}
-    print(*series(run, danish, dutch), "", sep="\n", flush=True)
-    print(*shuffles(run, dutch[TABLE_LOOK]), sep="\n")
+    for table in (unseen_looks(run, dutch), table_1(run, danish, dutch), shuffles(run, dutch[TABLE_LOOK])):
+        print("\n".join(table), flush=True)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ import mmap
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import starmap
 from pathlib import Path
 from unittest.mock import patch
 
@@ -37,12 +38,13 @@ from training.texture.fitting import epoch_plan, training_batches
 from training.texture.learner import Learner
 from training.texture.recipe import NO_WEIGHTS, Fitting, Recipe
 
-WOMEN, DETECTOR_SPACING_MM = 2, 0.085
-# Small batches keep this short. At full size the time for a view hardly depends on them.
-RECIPE = Recipe(fitting=Fitting(initial_weights=NO_WEIGHTS, batch_size=2))
-WORK = f"texture training, {4 * WOMEN} views"
+DETECTOR_SPACING_MM = 0.085
+DEVICE = choose_device()
+# A CPU takes seconds for each view, whatever the batch, so it gets a few. Rounds repeat one woman's four.
+VIEWS, BATCH_SIZE = (4, 2) if DEVICE.type == "cpu" else (480, Fitting().batch_size)
+RECIPE = Recipe(fitting=Fitting(initial_weights=NO_WEIGHTS, batch_size=BATCH_SIZE))
 ALL_VIEWS = sum(VIEWS_OF.values())
-Batches = Iterable[tuple[Tensor, Tensor]]
+type Batches = Iterable[tuple[Tensor, Tensor]]
 
 
 class FromFiles(Dataset):
@@ -50,10 +52,10 @@ class FromFiles(Dataset):
         self.paths = paths
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return VIEWS
 
     def __getitem__(self, index: int) -> tuple[Tensor, bool]:
-        instance = Instance.read(self.paths[index])
+        instance = Instance.read(self.paths[index % len(self.paths)])
         slot = slot_of(instance.header)
         assert isinstance(slot, Slot)
         with patch.object(flavor, "present", lambda raw, *_: raw):  # the fixed flavor would be wasted work
@@ -65,16 +67,16 @@ class FromFiles(Dataset):
 
 
 def cached_views(folder: Path) -> tuple[Loader, pd.DataFrame]:
-    """Write the phantoms, cache them, and plan an epoch of their views."""
-    write_cohort(folder, WOMEN, 0, looks=["raw"], spacing_mm=DETECTOR_SPACING_MM)
+    """Write a phantom, cache her views, and plan an epoch of them."""
+    write_cohort(folder, 1, 0, looks=["raw"], spacing_mm=DETECTOR_SPACING_MM)
     cache = ViewCache(folder / "views", RECIPE.geometry)
     files = cache.fill(studies_with(folder), processes=1)
     views = cache.entry(files[0]).views.values()
     intensity = Intensity.pooled([view.moments for view in views])
     statistics = Statistics(training=intensity, devices={view.device: intensity for view in views})
-    women = pd.DataFrame({"file": files, "views": ALL_VIEWS})
+    women = pd.DataFrame({"file": files * (VIEWS // len(views)), "views": ALL_VIEWS})
     plan = epoch_plan(list_views(women, "views"), 0, 0, "")
-    return Loader(cache, statistics, choose_device()), plan.assign(is_cancer=plan["place"] % 2 == 0)
+    return Loader(cache, statistics, DEVICE), plan.assign(is_cancer=plan["place"] % 2 == 0)
 
 
 def from_cache(loader: Loader, plan: pd.DataFrame) -> Iterator[tuple[Tensor, Tensor]]:
@@ -82,49 +84,55 @@ def from_cache(loader: Loader, plan: pd.DataFrame) -> Iterator[tuple[Tensor, Ten
 
 
 def timed_rows(folder: Path, loader: Loader, plan: pd.DataFrame) -> list[Row]:
-    device, threads = loader.device, torch.get_num_threads()
+    """Each contender returns a number from the device, and so waits for it."""
+    on_gpu, workers = DEVICE.type == "cuda", torch.get_num_threads()
     from_files = DataLoader(
         FromFiles(sorted(folder.rglob("*.dcm"))),
-        RECIPE.fitting.batch_size,
-        num_workers=threads if threads > 1 else 0,
-        persistent_workers=threads > 1,
+        BATCH_SIZE,
+        num_workers=workers,
+        persistent_workers=True,
+        pin_memory=on_gpu,
     )
-    learner, plain = Learner(RECIPE.fitting, device), TextureNetwork().to(device)
+    learner, plain = Learner(RECIPE.fitting, DEVICE), TextureNetwork().to(DEVICE)
     optimiser = torch.optim.Adam(plain.parameters(), RECIPE.fitting.learning_rate)
 
-    def our_steps(batches: Batches) -> float:
-        return sum(float(learner.step(views.to(device), labels)) for views, labels in batches)
+    def plain_step(views: Tensor, is_cancer: Tensor) -> Tensor:
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=on_gpu):
+            logits = plain(views.to(DEVICE, non_blocking=True))
+        loss = F.binary_cross_entropy_with_logits(logits.float(), is_cancer.to(DEVICE).float())
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        return loss.detach()
 
-    def plain_steps(batches: Batches) -> float:
-        for views, labels in batches:
-            optimiser.zero_grad()
-            loss = F.binary_cross_entropy_with_logits(plain(views.to(device)), labels.float().to(device))
-            loss.backward()
-            optimiser.step()
-        return loss.item()
+    def no_step(views: Tensor, _: Tensor) -> Tensor:
+        return views.to(DEVICE, non_blocking=True)[0, 0, 0]
 
-    for steps in (our_steps, plain_steps):
-        steps([next(from_cache(loader, plan))])
+    def through(step: Callable[[Tensor, Tensor], Tensor], batches: Batches) -> float:
+        return float(sum(starmap(step, batches)))
+
+    first = next(from_cache(loader, plan))
+    for step in (learner.step, plain_step):
+        step(*first)
+    through(no_step, from_files)
     seconds = alternate(
-        {"feed": lambda: list(from_cache(loader, plan)), "feed from files": lambda: list(from_files)}
-    )
-    seconds |= alternate(
         {
-            "train": lambda: our_steps(from_cache(loader, plan)),
-            "train from files": lambda: our_steps(from_files),
-            "train plainly": lambda: plain_steps(from_files),
+            "feed": lambda: through(no_step, from_cache(loader, plan)),
+            "feed from files": lambda: through(no_step, from_files),
+            "train": lambda: through(learner.step, from_cache(loader, plan)),
+            "train from files": lambda: through(plain_step, from_files),
         },
         rounds=2,
     )
+    work = f"texture training on {DEVICE.type}, {VIEWS} views"
     comparisons = [
-        (WORK, "plain DataLoader, plain PyTorch fp32", "train", "train plainly", 2),
-        (WORK, "plain DataLoader, our training step", "train", "train from files", 2),
-        (f"{WORK}: loading and augmenting alone", "plain DataLoader", "feed", "feed from files", 2),
-        (f"{WORK}: loading and augmenting alone", "the whole of our training", "feed", "train", 10),
+        (work, "plain DataLoader and plain PyTorch", "train", "train from files", 2),
+        (f"{work}: loading and augmenting alone", "plain DataLoader", "feed", "feed from files", 2),
+        (f"{work}: loading and augmenting alone", "our whole training steps", "feed", "train", 10),
     ]
     return [
-        Row(work=work, baseline=baseline, ours_s=seconds[ours], baseline_s=seconds[theirs], target=target)
-        for work, baseline, ours, theirs, target in comparisons
+        Row(work=name, baseline=baseline, ours_s=seconds[ours], baseline_s=seconds[theirs], target=target)
+        for name, baseline, ours, theirs, target in comparisons
     ]
 
 
@@ -156,7 +164,7 @@ def curation_seconds(count: int, table: Path) -> float:
 
 def main(folder: Path) -> None:
     loader, plan = cached_views(folder)
-    for longer in (pd.concat([plan] * times) for times in (2, 20)):
+    for longer in (pd.concat([plan] * times) for times in (3, 30)):
         print(f"Memory while feeding {len(longer)} views: {feeding_megabytes(loader, longer):.0f} MB")
     for count in (10_000, 100_000):
         print(f"Reading and curating {count:,} women: {curation_seconds(count, folder / 'table.csv'):.1f} s")

@@ -20,9 +20,9 @@ from training.texture.intake import Source
 from training.texture.recipe import NO_WEIGHTS, Curation, Fitting, Recipe
 from training.texture.run import Run
 
-TRAINING_WOMEN, UNSEEN_WOMEN = 100, 40
+TRAINING_WOMEN, UNSEEN_WOMEN = 80, 32
 TRAINING_SEED, UNSEEN_SEED = 901, 902
-# With the paper's dropout, a network needs hundreds of steps to find the signal. These take a dozen.
+# With the paper's dropout, a network needs hundreds of steps to find the signal. These take ten.
 RECIPE = Recipe(
     name="Demonstration texture model",
     geometry=REDUCED,

@@ -108,6 +108,10 @@ def take_in(
 
 def _check_tables(sources: Sequence[Source], cohorts: Sequence[Cohort], skip: bool) -> None:
     for source, cohort in zip(sources, cohorts, strict=True):
+        if "diagnosis_side" not in cohort.present:
+            raise InputError(
+                f"{source.table} has no column diagnosis_side, which tells the cancer-free breast."
+            )
         if cohort.problems:
             console.out("\n".join(f"{source.table}, {problem}." for problem in cohort.problems))
         if absent := [name for name in EXCLUDING_COLUMNS if name not in cohort.present]:

@@ -24,7 +24,7 @@ def write_source(folder, changes, looks=("soft",)):
             views = mammogram(number, look=look)
             write(views, folder / str(number))
         row = {"patient_id": f"w{number}", "study_uid": views[0].StudyInstanceUID, "age": 55}
-        row |= {"exam_date": "2015-01-01", "diagnosis_date": "", "follow_up_end": "2020-01-01"}
+        row |= {"exam_date": "2015-01-01", "follow_up_end": "2020-01-01"} | dict.fromkeys(CANCER, "")
         rows.append(row | change)
     pd.DataFrame(rows).to_csv(folder / "cohort.csv", index=False)
     return Source(folder / "cohort.csv", folder)
@@ -73,6 +73,13 @@ def test_every_bad_row_is_reported_before_any_image_is_read(tmp_path, intake_of,
     assert "line 4: exam_date" in report
     assert "no column earlier_cancer or artefacts or clips" in report
     assert not (tmp_path / "views").exists()
+
+
+def test_a_table_without_the_cancers_sides_is_refused_before_any_image_is_read(tmp_path, intake_of):
+    source = write_source(tmp_path / "a", [CANCER])
+    pd.read_csv(source.table).drop(columns="diagnosis_side").to_csv(source.table, index=False)
+    with pytest.raises(InputError, match="no column diagnosis_side"):
+        intake_of(source)
 
 
 def test_a_woman_is_taken_once_across_her_exams_and_across_cohorts(tmp_path, intake_of):
