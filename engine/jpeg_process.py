@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from pydicom import uid
 
 _LIMIT_S = 300
 _DAMAGE = re.compile(rb"Corrupt JPEG data: (?!\d extraneous)|Premature end")  # a few spare bytes are padding
@@ -51,6 +52,14 @@ def _child_of(parent: int) -> subprocess.Popen[bytes]:
     return subprocess.Popen([sys.executable, "-P", __file__], stdin=pipe, stdout=pipe)
 
 
+def _decode(path: Path) -> np.ndarray:
+    dataset = pydicom.dcmread(path)
+    # pydicom withholds 12-bit JPEG Extended from GDCM, which goes by the stream's own header and reads it.
+    if dataset.file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit:
+        dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    return dataset.pixel_array
+
+
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with os.fdopen(os.dup(1), "wb") as answers, tempfile.TemporaryFile(buffering=0) as complaints:
@@ -61,7 +70,7 @@ def _serve() -> None:
             complaints.truncate(complaints.seek(0))
             signal.alarm(_LIMIT_S)
             try:
-                pixels = pydicom.dcmread(path).pixel_array
+                pixels = _decode(path)
             except Exception:  # each codec has its own errors
                 pixels = None
             signal.alarm(0)

@@ -92,7 +92,7 @@ def exclusion(header: Dataset) -> Exclusion | None:
         Exclusion.QUALITY_CONTROL: text(header, "QualityControlImage") == "YES",
         Exclusion.SPECIMEN: "SPECIMEN" in (headers.view_label(header), text(header, "ViewPosition")),
         Exclusion.CONTRAST: _has_contrast_agent(header),
-        Exclusion.MAGNIFIED: "MAG" in paddle or _magnification(header) > MAX_MAGNIFICATION,
+        Exclusion.MAGNIFIED: _is_magnified(header, paddle),
         Exclusion.SPOT: "SPOT" in paddle,
         Exclusion.TOMOSYNTHESIS: _is_stack(header),
         Exclusion.SCREENSHOT: text(header, "PhotometricInterpretation").startswith(("RGB", "YBR", "PALETTE")),
@@ -120,6 +120,10 @@ def _named(header: Dataset) -> set[Exclusion]:
 def _has_contrast_agent(header: Dataset) -> bool:
     named = headers.words(header, "ContrastBolusAgent") not in ("", "NO", "NONE")
     return named or any(headers.items(header, "ContrastBolusAgentSequence"))
+
+
+def _is_magnified(header: Dataset, paddle: str) -> bool:
+    return bool(re.search(r"(?<!I)MAG", paddle)) or _magnification(header) > MAX_MAGNIFICATION
 
 
 def _magnification(header: Dataset) -> float:

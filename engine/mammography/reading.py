@@ -12,6 +12,9 @@ from engine.options import Options
 from engine.study import Instance, Study
 from engine.terms import Side
 
+SPACING_NOTE = "Pixel spacing is from {}."
+USUAL_SPACING_NOTE = SPACING_NOTE.format("ImagerPixelSpacing")  # for the record; no news to a radiologist
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Reading:
@@ -90,7 +93,7 @@ def _notes(views: list[View], left_out: list[LeftOut]) -> tuple[str, ...]:
         notes.append(f"Read from For Processing images: {', '.join(raw)}.")
     spacings = [headers.spacing(view.instance.header) for view in views]
     if sources := sorted({spacing.source for spacing in spacings if spacing}):
-        notes.append(f"Pixel spacing is from {' and '.join(sources)}.")
+        notes.append(SPACING_NOTE.format(" and ".join(sources)))
     if None in spacings:
         notes.append("Images without a pixel spacing give percent density only: no area, no texture score.")
     return tuple(notes)

@@ -1,5 +1,6 @@
 import base64
 import os
+import subprocess
 
 import numpy as np
 import pydicom
@@ -59,6 +60,20 @@ def path(tmp_path):
 def test_every_lossless_syntax_gives_the_stored_values_in_native_order(path, codec):
     transcode(save(path), codec)
     np.testing.assert_array_equal(decode(Instance.read(path)), PIXELS, strict=True)
+
+
+@pytest.mark.needs("dcmcjpeg", "dcmdjpeg")
+@pytest.mark.parametrize("bits", [8, 12])
+def test_jpeg_extended_decodes_as_dcmtk_does_and_half_of_it_is_refused(path, tmp_path, bits):
+    save(path, PIXELS if bits == 12 else PIXELS.astype(np.uint8), bits)
+    subprocess.run(["dcmcjpeg", "+ee", path, path], check=True)
+    subprocess.run(["dcmdjpeg", path, plain := tmp_path / "plain.dcm"], check=True)
+    assert Instance.read(path).header.file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit
+    np.testing.assert_array_equal(
+        decode(Instance.read(path)), pydicom.dcmread(plain).pixel_array, strict=True
+    )
+    spoil_frame(path, lambda frame: frame[: len(frame) // 2] + b"\xff\xd9")
+    assert_unreadable(Instance.read(path))
 
 
 @pytest.mark.parametrize("syntax", [uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K])

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from benchmarks.texture_bundle import fit_bundle
-from engine.errors import Reason, Refusal
 from engine.mammography.measure import measure_mammogram
 from engine.mammography.texture.card import Geometry
 from engine.mammography.texture.fast import FastEnsemble
@@ -46,12 +45,10 @@ def test_every_view_of_a_real_exam_is_used_and_its_breasts_agree(real_mammograms
     assert all(each.pectoral.mean() > 0.04 for each in found.views if each.view.projection == "MLO")
 
 
-def test_a_real_film_is_measured_without_areas_and_its_undecodable_twin_is_refused(shared):
-    [film] = measured(shared / "mammo/nema-wg04/MG1_J2KI.dcm").views
+def test_a_real_film_has_no_areas_and_much_the_same_density_in_two_lossy_codecs(shared):
+    [film], [twin] = (measured(shared / f"mammo/nema-wg04/MG1_{name}.dcm").views for name in ("J2KI", "JPLY"))
     assert (film.view.name, film.dense_area_cm2) == ("L MLO", None)
-    with pytest.raises(Refusal) as raised:
-        measured(shared / "mammo/nema-wg04/MG1_JPLY.dcm")
-    assert raised.value.reason is Reason.UNREADABLE
+    assert twin.percent_density == pytest.approx(film.percent_density, abs=0.5)
 
 
 @pytest.fixture(scope="module")
@@ -79,12 +76,9 @@ def test_a_real_exam_saved_another_way_gives_the_same_result(real_mammograms, lo
     assert len(found.views) == 4
     assert found.percent_density == pytest.approx(expected.percent_density, abs=0.5)
     spread = stdev(logit_of(measured(folder)) for folder in real_mammograms.iterdir())
-    assert abs(logit_of(found) - logit_of(expected)) < spread / 10
-    print(
-        "DELTA",
-        found.percent_density - expected.percent_density,
-        (logit_of(found) - logit_of(expected)) / spread,
-    )
+    moved = abs(logit_of(found) - logit_of(expected)) / spread
+    print(f"{way}: {found.percent_density - expected.percent_density:+.3f} points, {moved:.4f} of the spread")
+    assert moved < 0.1
 
 
 @pytest.mark.slow

@@ -91,6 +91,7 @@ def test_a_later_image_of_another_kind_is_left_out_by_name(attributes, name, is_
     [
         image_type("TOMO_2D", "LEFT"),
         {"EstimatedRadiographicMagnificationFactor": 1.073, "PaddleDescription": "24X29 FAST"},
+        {"PaddleDescription": "STANDARD IMAGING 24X30"},
         {"SeriesDescription": "Mammographie image screening", "ProtocolName": "L CC ComboHD Tomo"},
         {"PartialView": "NO", "QualityControlImage": "NO", "ContrastBolusAgent": ""},
         {"ViewPosition": "ML"},  # the code is trusted first
