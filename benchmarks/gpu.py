@@ -6,6 +6,7 @@ the script, and its times mean nothing.
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -15,12 +16,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import unet
 from benchmarks.timing import Row, alternate
-from engine.mammography.texture.fast import FastEnsemble
+from engine.mammography.texture.fast import FastEnsemble, half_precision_of
 from engine.mammography.texture.network import TextureNetwork
 from engine.mri.networks.streaming import StreamingUNet
 
 SIZES = {"cuda": ((1194, 938), unet.SHAPES["cuda"]), "cpu": ((150, 118), (24, 45, 45))}
 MAMMOGRAM_S, MRI_S = 0.05, 1.0  # the most that each may take on an H100
+ROUNDS = 7
 BASELINE = "plain PyTorch with autocast"
 
 
@@ -37,9 +39,9 @@ def random_network(seed: int, views: Tensor) -> TextureNetwork:
     return network.eval()
 
 
-def breast_views(shape: tuple[int, int]) -> Tensor:
+def breast_views(shape: tuple[int, int], scale: float = 1) -> Tensor:
     """Four half-ellipses of noise, of a medium to large breast's share of the frame."""
-    down, across = torch.linspace(0, 1, shape[0])[:, None], torch.linspace(0, 1, shape[1])
+    down, across = torch.linspace(0, 1 / scale, shape[0])[:, None], torch.linspace(0, 1 / scale, shape[1])
     sizes = (0.62, 0.42), (0.64, 0.43), (0.72, 0.45), (0.74, 0.44)
     breasts = torch.stack(
         [(2 * down / height - 1) ** 2 + (across / depth) ** 2 < 1 for height, depth in sizes]
@@ -49,20 +51,31 @@ def breast_views(shape: tuple[int, int]) -> Tensor:
 
 @torch.inference_mode()
 def texture_rows(device: torch.device) -> list[Row]:
-    """Both sides take the views from the CPU and bring the logits back, which waits for the GPU."""
+    """Both sides take the views from the CPU and bring the logits back, which waits for the GPU.
+
+    Each round has breasts of a new size, so ours pays for every new shape as a worker does.
+    """
     shape = SIZES[device.type][0]
-    views = breast_views(shape)
-    networks = [random_network(seed, views[:2, :256, :256]) for seed in range(5)]
-    ensemble = FastEnsemble(networks, shape, device, torch.bfloat16)
+    exams = [breast_views(shape, scale) for scale in torch.linspace(0.9, 1.1, ROUNDS + 1).tolist()]
+    networks = [random_network(seed, exams[0][:2, :256, :256]) for seed in range(5)]
+    full = FastEnsemble(networks, shape, device)
+    half = FastEnsemble(networks, shape, device, half_precision_of(device) or torch.float32)
     networks = [network.to(device) for network in networks]
 
-    def plain() -> Tensor:
-        batch = views.to(device)
-        with torch.autocast(device.type):
-            return torch.stack([network(batch) for network in networks], 1).cpu()
+    def plain(views: Tensor) -> Tensor:
+        views = views.to(device)
+        with torch.autocast(device.type, enabled=device.type == "cuda"):
+            return torch.stack([network(views) for network in networks], 1).cpu()
 
-    contenders = {"ours": lambda: ensemble(views), "plain": plain}
-    return _rows(f"texture ensemble, four views of {shape[0]}×{shape[1]}", contenders, device, MAMMOGRAM_S)
+    def in_turn(ensemble: Callable[[Tensor], Tensor]) -> Callable[[], Tensor]:
+        return map(ensemble, exams).__next__
+
+    work = f"texture ensemble, four views of {shape[0]}×{shape[1]}"
+    contenders = {"ours": in_turn(half), "plain": in_turn(plain)}
+    return [
+        *_rows(f"{work}, half precision", contenders, device, MAMMOGRAM_S),
+        _rows(f"{work}, fp32", {"ours": in_turn(full), "plain": in_turn(plain)}, device, MAMMOGRAM_S)[1],
+    ]
 
 
 def unet_rows(device: torch.device) -> list[Row]:
@@ -79,7 +92,7 @@ def unet_rows(device: torch.device) -> list[Row]:
 
 def _rows(work: str, contenders: dict, device: torch.device, budget_s: float) -> list[Row]:
     alternate(contenders, rounds=1)
-    seconds = alternate(contenders, rounds=7 if device.type == "cuda" else 1)
+    seconds = alternate(contenders, rounds=ROUNDS if device.type == "cuda" else 1)
     work = f"{work}, {torch.cuda.get_device_name(device) if device.type == 'cuda' else 'CPU'}"
     return [
         Row(work=work, baseline=BASELINE, ours_s=seconds["ours"], baseline_s=seconds["plain"], target=2),

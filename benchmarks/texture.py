@@ -1,7 +1,8 @@
 """The texture ensemble at full size over the five real mammograms, against plain PyTorch and two runtimes.
 
 The contenders take turns on each mammogram and see it once, so ours pays for every new shape as a worker
-does. The runtimes first race on a view that fills the frame, and the faster one goes on.
+does. The runtimes first race on a view that fills the frame, and the faster one goes on. Half
+precision takes part only on a CPU that has instructions for it.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from benchmarks.texture_runtimes import Ensemble, installed_runtimes
 from benchmarks.timing import Row, alternate
 from engine.mammography.reading import read_views
 from engine.mammography.texture.card import Geometry
-from engine.mammography.texture.fast import FastEnsemble
+from engine.mammography.texture.fast import FastEnsemble, half_precision_of
 from engine.mammography.texture.model import TextureModel, load_networks
 from engine.mammography.texture.standardization import shuffled_studies, standardize
 from engine.options import Options
@@ -54,8 +55,11 @@ def rows(keep: Path | None = None) -> list[Row]:
     contenders = {
         OURS: model.ensemble,
         PLAIN: lambda views: torch.tensor([[network(view[None]) for network in networks] for view in views]),
-        HALF: FastEnsemble(networks, shape, torch.device("cpu"), torch.bfloat16),
     } | {name: runtimes[name] for name in faster}
+    if half := half_precision_of(model.ensemble.device):
+        contenders[HALF] = FastEnsemble(networks, shape, model.ensemble.device, half)
+    else:
+        print("This CPU has no bfloat16 instructions, so half precision is not timed.", file=sys.stderr)
     seconds, logits = _race(contenders, exams)
     _check_agreement(logits)
 
@@ -68,7 +72,7 @@ def rows(keep: Path | None = None) -> list[Row]:
     return [
         row(f"{work}, fp32", seconds, OURS, PLAIN, 5),
         *(row(f"{work}, fp32", seconds, OURS, name, 2.5) for name in faster),
-        row(f"{work}, bf16", seconds, HALF, PLAIN, 10),
+        *([row(f"{work}, bf16", seconds, HALF, PLAIN, 10)] if half else []),
         *(row("texture ensemble, a view that fills the frame", full, OURS, name, 1) for name in runtimes),
     ]
 

@@ -1,10 +1,9 @@
 """What a texture bundle holds: the records of its card and the names of its weights."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 
 from engine.bundle import Bundle, Kind, Record
 from engine.errors import InputError
@@ -65,7 +64,6 @@ class Intensity(Record):
 class RankCheck(Record):
     """Whether half precision keeps the ranks that full precision gives to a site's women."""
 
-    precision: Literal["bfloat16"] = "bfloat16"
     processor: str  # "cpu" or "cuda", which round differently
     women: int
     spearman: float
@@ -75,7 +73,7 @@ class RankCheck(Record):
 
 class Statistics(Record):
     training: Intensity  # what every device's views are mapped to
-    devices: dict[str, Intensity] = {}  # by `View.device`
+    devices: dict[str, Intensity] = Field(default_factory=dict)  # by `View.device`
     rank_check: RankCheck | None = None
 
 

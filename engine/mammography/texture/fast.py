@@ -1,12 +1,12 @@
 """The ensemble's fast path: the plain networks' results from a fraction of their arithmetic.
 
 Batch norm is folded into the convolutions, and each layer is computed only on the tiles that the breast can
-reach. It imports nothing but torch.
+reach. It needs no library but torch.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from itertools import cycle
+from itertools import batched, cycle
 from threading import Lock
 from typing import cast
 
@@ -24,10 +24,14 @@ from engine.mammography.texture.layout import (
     background_pixels,
     listed,
 )
-from engine.mammography.texture.network import Block, TextureNetwork
+from engine.mammography.texture.network import FEATURES, Block, ResNet18, TextureNetwork
 from engine.mammography.texture.operations import Operation, Stem, convolution
 
+type Normalised = tuple[nn.Conv2d, nn.BatchNorm2d]
+
 CPU_PIXELS, GPU_PIXELS = 1_500_000, 10_000_000  # of breast that go through a network together
+# A CPU does best on one network's weights at a time. A GPU waits for each launch, so it takes all five.
+CPU_NETWORKS, GPU_NETWORKS = 1, 5
 LIVE_ACTIVATIONS = 4  # a block's input, inner layer, shortcut and output
 
 
@@ -71,7 +75,7 @@ class Layer:
     def _compute(self, route: Route, x: Activations, shortcut: Activations | None, buffer: Tensor) -> Tensor:
         operation, first = self.operation, route.layout.first
         area = operation.window.tile**2
-        pixels = buffer.resize_(first + len(route.inputs) * area, operation.channels)
+        pixels = buffer.resize_(route.layout.end, operation.channels)
         for start in range(0, len(route.inputs), operation.tiles_at_once):
             end = start + operation.tiles_at_once
             values = operation(x.pixels, route.inputs[start:end])
@@ -82,14 +86,15 @@ class Layer:
 
 
 class FastBlock:
-    def __init__(self, block: Block, x: Activations) -> None:
-        self.inner = Layer(_convolution(block.conv1, block.bn1, x), x)
+    def __init__(self, blocks: Sequence[Block], x: Activations) -> None:
+        self.inner = Layer(_convolution([(block.conv1, block.bn1) for block in blocks], x), x)
         self.downsample = None
-        if block.downsample:
-            conv, norm = cast(tuple[nn.Conv2d, nn.BatchNorm2d], block.downsample)
-            self.downsample = Layer(_convolution(conv, norm, x), x, relu=False)
+        if blocks[0].downsample:
+            projections = [cast(Normalised, block.downsample) for block in blocks]
+            self.downsample = Layer(_convolution(projections, x), x, relu=False)
         inner, shortcut = self.inner.empty, self.downsample.empty if self.downsample else x
-        self.outer = Layer(_convolution(block.conv2, block.bn2, inner), inner, shortcut)
+        outer = _convolution([(block.conv2, block.bn2) for block in blocks], inner)
+        self.outer = Layer(outer, inner, shortcut)
         self.empty = self.outer.empty
 
     def __call__(self, x: Activations, space: Workspace) -> Activations:
@@ -98,16 +103,18 @@ class FastBlock:
 
 
 class FastEncoder:
-    def __init__(self, network: TextureNetwork, air: Activations) -> None:
-        stem = Stem(*_folded(network.encoder.conv1, network.encoder.bn1), air.pixels)
+    """Encoders side by side, as one whose channels are in a group for each."""
+
+    def __init__(self, encoders: Sequence[ResNet18], air: Activations) -> None:
+        stem = Stem(*_folded([(encoder.conv1, encoder.bn1) for encoder in encoders]), air.pixels)
         self.steps: list[Layer | FastBlock] = [Layer(stem, air)]
-        for block in network.encoder.blocks:
-            self.steps.append(FastBlock(block, self.steps[-1].empty))
+        for blocks in zip(*(encoder.blocks for encoder in encoders), strict=True):
+            self.steps.append(FastBlock(blocks, self.steps[-1].empty))
         self.empty_features = self.steps[-1].empty.pooled()
         self.offset = torch.zeros_like(self.empty_features)
         if air.pixels.dtype is not torch.float32:
             # All of the background is rounded the same way, so pooling does not average that error out.
-            exact = FastEncoder(network, Activations(air.pixels.float(), air.layout))
+            exact = FastEncoder(encoders, Activations(air.pixels.float(), air.layout))
             self.offset = exact.empty_features - self.empty_features
 
     def __call__(self, x: Activations, space: Workspace) -> Tensor:
@@ -135,9 +142,9 @@ class FastEnsemble:
         # Kept from one call to the next, since fresh pages cost as much as a convolution.
         self._buffers, self._in_use = [air.pixels.new_empty(0) for _ in range(LIVE_ACTIVATIONS)], Lock()
         self.encoders, self.heads = [], []
-        for network in networks:
-            self.encoders.append(FastEncoder(network, air))
-            self.heads.append(deepcopy(network.head).eval().to(device))
+        for group in batched(networks, CPU_NETWORKS if air.pixels.is_cpu else GPU_NETWORKS):
+            self.encoders.append(FastEncoder([network.encoder for network in group], air))
+            self.heads += [deepcopy(network.head).eval().to(device) for network in group]
 
     @torch.inference_mode()
     def __call__(self, views: Tensor) -> Tensor:
@@ -159,18 +166,30 @@ class FastEnsemble:
 
     def _together(self, views: Tensor) -> Tensor:
         x, space = listed(views, self.precision), Workspace(self._buffers)
-        return torch.stack([encoder(x, space) for encoder in self.encoders], 1)
+        return torch.cat([encoder(x, space) for encoder in self.encoders], 1).unflatten(1, (-1, FEATURES))
 
 
-def _folded(conv: nn.Conv2d, norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
-    """The weight and bias of one convolution that does the work of both."""
-    assert norm.running_mean is not None
-    assert norm.running_var is not None
-    weight, bias = fuse_conv_bn_weights(
-        conv.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-    )
-    return weight.detach(), bias.detach()
+def half_precision_of(device: torch.device) -> torch.dtype | None:
+    """The 16-bit numbers that the device has instructions for. Of the two kinds, float16 rounds less."""
+    if device.type != "cpu":
+        return torch.float16
+    has = torch.cpu.get_capabilities()
+    return torch.bfloat16 if any(has.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")) else None
 
 
-def _convolution(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Activations) -> Operation:
-    return convolution(*_folded(conv, norm), conv.stride[0], x.layout.frame, x.pixels)
+def _folded(layers: Sequence[Normalised]) -> tuple[Tensor, Tensor]:
+    """The weight and bias of one grouped convolution that does the work of them all."""
+    weights, biases = [], []
+    for conv, norm in layers:
+        mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
+        weight, bias = fuse_conv_bn_weights(
+            conv.weight, None, mean, variance, norm.eps, norm.weight, norm.bias
+        )
+        weights.append(weight)
+        biases.append(bias)
+    return torch.cat(weights), torch.cat(biases)
+
+
+def _convolution(layers: Sequence[Normalised], x: Activations) -> Operation:
+    conv, _ = layers[0]
+    return convolution(*_folded(layers), conv.stride[0], x.layout.frame, x.pixels)

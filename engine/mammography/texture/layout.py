@@ -9,7 +9,7 @@ A layout depends on the views and not on the weights, so it is worked out once f
 """
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ from torch.nn import functional as F
 Shape = tuple[int, int]
 
 EDGE = 8  # in no layer of a ResNet18 does the padding reach further than this into the frame
+KEPT_LINES = 2 * EDGE + 1
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,7 @@ class Window:
 
     def touches(self, mask: Tensor) -> Tensor:
         """The tiles whose window holds any of the mask."""
-        mask = self.padded(mask)
-        for axis in (1, 2):
-            mask = reduce(torch.logical_or, self._slide(mask, axis).unbind(-1))
-        return mask
+        return self._slide(self._slide(self.padded(mask), 1).amax(-1), 2).amax(-1)
 
     def _slide(self, padded: Tensor, axis: int) -> Tensor:
         return padded.unfold(axis, (self.tile - 1) * self.stride + self.kernel, self.tile * self.stride)
@@ -60,13 +58,12 @@ class Layout:
         views, rows, columns = reached.shape
         self.frame = rows, columns
         self.tiles = self.tiling.touches(reached).nonzero(as_tuple=True)
-        down, across = (_kept_line(size, reached.device) for size in self.frame)
-        kept_rows, kept_columns = (min(size, 2 * EDGE + 1) for size in self.frame)
-        self.first = 1 + kept_rows * kept_columns  # where the tiles start
+        self.first = 1 + min(rows, KEPT_LINES) * min(columns, KEPT_LINES)  # where the tiles start
+        self.end = self.first + len(self.tiles[0]) * tile**2
 
-        index = self.tiling.padded((1 + down[:, None] * kept_columns + across).expand(views, -1, -1))
-        places = torch.arange(len(self.tiles[0]) * tile**2, dtype=index.dtype, device=index.device)
-        self.tiling.cut(index)[self.tiles] = self.first + places.view(-1, tile, tile)
+        index = self.tiling.padded(_background_places(self.frame, reached.device).expand(views, -1, -1))
+        places = torch.arange(self.first, self.end, dtype=index.dtype, device=index.device)
+        self.tiling.cut(index)[self.tiles] = places.view(-1, tile, tile)
         self.index = index[:, :rows, :columns]
 
     def read(self, window: Window, frames: Tensor) -> Tensor:
@@ -107,7 +104,14 @@ def background_pixels(frame: Shape, device: torch.device) -> Tensor:
     return (down[:, None] & across)[None]
 
 
+@cache
+def _background_places(frame: Shape, device: torch.device) -> Tensor:
+    """(rows, columns): the place in the list of each pixel that is not reached."""
+    down, across = (_kept_line(size, device) for size in frame)
+    return 1 + down[:, None] * min(len(across), KEPT_LINES) + across
+
+
 def _kept_line(size: int, device: torch.device) -> Tensor:
     """For each line of the frame, which of the background's kept lines it equals."""
     line = torch.arange(size, dtype=torch.int32, device=device)
-    return torch.maximum(line.clamp(max=EDGE), line - max(0, size - 2 * EDGE - 1))
+    return torch.maximum(line.clamp(max=EDGE), line - max(0, size - KEPT_LINES))

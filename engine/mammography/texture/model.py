@@ -12,7 +12,7 @@ from engine.devices import choose_device
 from engine.errors import InputError, NotScored
 from engine.mammography.findings import Mammogram, View
 from engine.mammography.texture.card import NETWORK_WEIGHTS, RISK_FACTOR_WEIGHTS, read_card
-from engine.mammography.texture.fast import FastEnsemble
+from engine.mammography.texture.fast import FastEnsemble, half_precision_of
 from engine.mammography.texture.findings import Texture
 from engine.mammography.texture.framing import frame_view, standardise
 from engine.mammography.texture.network import TextureNetwork
@@ -30,14 +30,15 @@ class TextureModel:
     def __init__(self, bundle: Bundle, options: Options) -> None:
         self.bundle = bundle
         self.geometry, self.statistics = read_card(bundle)
-        processor, check = choose_device(options.device), self.statistics.rank_check
-        if options.half_precision and not (check and check.passed and check.processor == processor.type):
-            raise InputError(
-                f"Half precision has not been shown to keep women's ranks with {bundle.folder} on "
-                f"{processor.type}. Run `breastrisk standardize --check-half-precision --device {processor.type}`, "
-                "or turn half_precision off."
-            )
-        precision = torch.bfloat16 if options.half_precision else torch.float32
+        processor, precision = choose_device(options.device), torch.float32
+        if options.half_precision:
+            precision, check = half_precision(processor), self.statistics.rank_check
+            if not (check and check.passed and check.processor == processor.type):
+                raise InputError(
+                    f"Half precision has not been shown to keep women's ranks with {bundle.folder} on "
+                    f"{processor.type}. Turn half_precision off, or run "
+                    f"`breastrisk standardize --check-half-precision --device {processor.type}`."
+                )
         self.ensemble = FastEnsemble(load_networks(bundle), self.geometry.shape, processor, precision)
         self.risk_factor_network = None
         if RISK_FACTOR_WEIGHTS in bundle.card.checksums:
@@ -87,8 +88,8 @@ class TextureModel:
             )
         if not device.admits(frame.tissue):
             raise NotScored(
-                f"The brightness or contrast of the {view.name} image is far from what is usual for {view.device}. "
-                "Its processing may have changed."
+                f"The brightness or contrast of the {view.name} image is far from what is usual for "
+                f"{view.device}. Its processing may have changed."
             )
         return standardise(frame.pixels, frame.breast, device, self.statistics.training)
 
@@ -102,6 +103,15 @@ class TextureModel:
             texture=texture, age_years=age_years, clips=clips, percent_density=percent_density
         )
         return float(network(factors).sigmoid())
+
+
+def half_precision(processor: torch.device) -> torch.dtype:
+    if (precision := half_precision_of(processor)) is None:
+        raise InputError(
+            "This CPU has no bfloat16 instructions, so half precision would only be slower. "
+            "Leave half_precision off."
+        )
+    return precision
 
 
 def load_networks(bundle: Bundle) -> Iterator[TextureNetwork]:

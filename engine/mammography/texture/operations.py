@@ -1,11 +1,9 @@
 """A ResNet's layers as operations on lists of pixels, with their weights made ready once.
 
 Each takes the (pixels, channels) list and the (tiles, rows, columns) places of what its window reads, and
-returns the tiles' outputs as (pixels, channels). `like` is any tensor of the precision and device to work in.
+returns the tiles' outputs as (pixels, channels). `like` is any list of the pixels that it will take.
 """
 
-from collections.abc import Callable
-from functools import partial
 from math import prod
 from typing import Protocol
 
@@ -13,15 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from engine.devices import full_precision
 from engine.mammography.texture.layout import Shape, Window
 from engine.mammography.texture.winograd import SparseTransform, transforms
 
 # How much is done at once. A CPU does best on what fits its cache, and a GPU on all there is.
-STEM_TILES, GPU_TILES = 32, 1 << 17
-DIRECT_OUTPUTS = 1 << 16  # tiles times channels
+CPU_STEM_TILES, GPU_STEM_TILES = 32, 2048
+CPU_OUTPUTS, GPU_OUTPUTS = 1 << 16, 1 << 24  # tiles times channels
 WINOGRAD_BYTES = 512  # tiles times the size of a number
-# Larger tiles save more multiplications but have more weights to read, which only a larger frame repays.
-SMALL_TILE_PIXELS, LARGE_TILE_PIXELS = 512, 2048
+# In a layer's output frame. Packed weights need a full batch of tiles, and larger tiles save multiplications
+# but have more weights to read, so only larger frames repay them.
+PACKED_PIXELS, LARGE_TILE_PIXELS = 512, 2048
 
 
 class Operation(Protocol):
@@ -40,13 +40,13 @@ class Stem:
 
     def __init__(self, weight: Tensor, bias: Tensor, like: Tensor) -> None:
         self.window, self.channels = Window(kernel=11, stride=4, tile=8), len(weight)
-        self.tiles_at_once = STEM_TILES if like.is_cpu else GPU_TILES
+        self.tiles_at_once = CPU_STEM_TILES if like.is_cpu else GPU_STEM_TILES
         self.weight = weight.sum(1, keepdim=True).to(like).to(memory_format=torch.channels_last)
         self.bias = bias.to(like)
 
     def __call__(self, pixels: Tensor, places: Tensor) -> Tensor:
         windows = pixels.flatten().index_select(0, places.flatten()).view(*places.shape, 1)
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # or a GPU would round to 10 bits
+        with full_precision():
             values = F.conv2d(windows.permute(0, 3, 1, 2), self.weight, self.bias, stride=2)
         # The pool's padding is wherever a kernel's centre is off the frame. ReLU follows, so 0 will do.
         values *= places[:, None, 3:-3:2, 3:-3:2].ne(0).to(values.dtype)
@@ -54,15 +54,27 @@ class Stem:
 
 
 class Convolution:
-    """One matrix product, with a row for each window."""
+    """One matrix product for each group of channels, with a row for each window. It runs anywhere."""
 
     def __init__(self, weight: Tensor, bias: Tensor, stride: int, like: Tensor) -> None:
         self.window, self.channels = Window(kernel=weight.shape[2], stride=stride), len(weight)
-        self.tiles_at_once = DIRECT_OUTPUTS // self.channels if like.is_cpu else GPU_TILES
-        weight, bias = weight.permute(0, 2, 3, 1).flatten(1).to(like), bias.to(like)
-        self.product: Callable[[Tensor], Tensor] = partial(F.linear, weight=weight, bias=bias)
-        if _has_onednn(like):
-            self.product = _PackedProducts(weight[None], bias[None], self.tiles_at_once)
+        self.tiles_at_once = (CPU_OUTPUTS if like.is_cpu else GPU_OUTPUTS) // self.channels
+        self.groups = like.shape[1] // weight.shape[1]
+        self.weight = _as_rows(weight).unflatten(0, (self.groups, -1)).to(like)
+        self.bias = bias.view(self.groups, 1, -1).to(like)
+
+    def __call__(self, pixels: Tensor, places: Tensor) -> Tensor:
+        windows = F.embedding(places, pixels).unflatten(-1, (self.groups, -1)).movedim(-2, 0).flatten(2)
+        return torch.baddbmm(self.bias, windows, self.weight.mT).transpose(0, 1).flatten(1)
+
+
+class PackedConvolution:
+    """The same for one group, by oneDNN."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, stride: int, like: Tensor) -> None:
+        self.window, self.channels = Window(kernel=weight.shape[2], stride=stride), len(weight)
+        self.tiles_at_once = CPU_OUTPUTS // self.channels
+        self.product = _PackedProducts(_as_rows(weight)[None].to(like), bias.to(like), self.tiles_at_once)
 
     def __call__(self, pixels: Tensor, places: Tensor) -> Tensor:
         return self.product(F.embedding(places, pixels).flatten(1))
@@ -86,10 +98,13 @@ class WinogradConvolution:
 
 
 def convolution(weight: Tensor, bias: Tensor, stride: int, frame: Shape, like: Tensor) -> Operation:
-    """The fastest kind. Large tiles would round too much in half precision."""
-    if (weight.shape[2], stride) != (3, 1) or prod(frame) < SMALL_TILE_PIXELS or not _has_onednn(like):
+    """The fastest kind for inputs `like` these. Large tiles would round too much in half precision."""
+    pixels = prod(Window(stride=stride).output(frame))
+    if pixels < PACKED_PIXELS or not _has_onednn(like):
         return Convolution(weight, bias, stride, like)
-    is_large = prod(frame) >= LARGE_TILE_PIXELS and like.dtype is torch.float32
+    if (weight.shape[2], stride) != (3, 1):
+        return PackedConvolution(weight, bias, stride, like)
+    is_large = pixels >= LARGE_TILE_PIXELS and like.dtype is torch.float32
     return WinogradConvolution(weight, bias, 4 if is_large else 2, like)
 
 
@@ -114,6 +129,11 @@ class _PackedProducts:
             image, self.weight, self.bias, *self.settings, "none", [], ""
         )
         return image[0, :, 0, : len(values)].T
+
+
+def _as_rows(weight: Tensor) -> Tensor:
+    """(outputs, window's pixels × inputs)"""
+    return weight.permute(0, 2, 3, 1).flatten(1)
 
 
 def _has_onednn(like: Tensor) -> bool:

@@ -9,17 +9,17 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import torch
 from scipy.stats import spearmanr
 
 from engine.bundle import Bundle
+from engine.devices import choose_device
 from engine.errors import InputError, NotScored, Refusal
 from engine.mammography import headers
 from engine.mammography.reading import read_views
 from engine.mammography.texture.card import STATISTICS_VIEWS, Intensity, RankCheck, moments, read_card
 from engine.mammography.texture.fast import FastEnsemble
 from engine.mammography.texture.framing import frame_view
-from engine.mammography.texture.model import TextureModel, by_breast, load_networks
+from engine.mammography.texture.model import TextureModel, by_breast, half_precision, load_networks
 from engine.mammography.views import may_be_used
 from engine.options import Options
 from engine.study import StoredStudy, Study, index_studies
@@ -76,9 +76,9 @@ def standardize(bundle: Bundle, studies: Iterable[StoredStudy], options: Options
 
 def check_half_precision(bundle: Bundle, studies: Iterable[StoredStudy], options: Options) -> RankCheck:
     """Score women in both precisions, and store in the bundle whether their ranks held."""
+    processor, (geometry, _) = choose_device(options.device), read_card(bundle)
+    halved = FastEnsemble(load_networks(bundle), geometry.shape, processor, half_precision(processor))
     model = TextureModel(bundle, options.model_copy(update={"half_precision": False}))
-    processor = model.ensemble.device
-    halved = FastEnsemble(load_networks(bundle), model.geometry.shape, processor, torch.bfloat16)
 
     def both_scores(stored: StoredStudy) -> list[float] | None:
         try:

@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 from benchmarks.texture_bundle import fit_bundle
 from engine.bundle import CARD_FILE, Bundle
@@ -9,6 +10,12 @@ from engine.mammography.texture.card import REDUCED
 def fitted_bundle(tmp_path_factory):
     """Five different networks at reduced geometry, with statistics for the soft look. Do not change it."""
     return fit_bundle(tmp_path_factory.mktemp("texture"), REDUCED)
+
+
+@pytest.fixture
+def bfloat16_cpu(monkeypatch):
+    """Where the CPU lacks the instructions, torch does the same arithmetic slowly."""
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from benchmarks.gpu import breast_views
 from engine.mammography.texture import fast, operations
 from engine.mammography.texture.card import REDUCED, Geometry
-from engine.mammography.texture.fast import FastEnsemble
+from engine.mammography.texture.fast import FastEnsemble, half_precision_of
 from engine.mammography.texture.model import load_networks
 
 CPU = torch.device("cpu")
@@ -75,7 +75,7 @@ def test_any_mask_gives_the_plain_features(networks, single, shape, data):
 
 @pytest.mark.parametrize(("shape", "large_tile_pixels"), [((97, 130), 0), ((70, 33), 10**9)])
 def test_either_winograd_tile_gives_the_same_in_every_layer(networks, monkeypatch, shape, large_tile_pixels):
-    monkeypatch.setattr(operations, "SMALL_TILE_PIXELS", 0)
+    monkeypatch.setattr(operations, "PACKED_PIXELS", 0)
     monkeypatch.setattr(operations, "LARGE_TILE_PIXELS", large_tile_pixels)
     monkeypatch.setattr(operations, "WINOGRAD_BYTES", 20)
     views = torch.cat([breast_views(shape)[:1], torch.ones(1, *shape)])
@@ -95,10 +95,11 @@ def test_the_operations_of_a_gpu_give_the_same_and_make_no_tensor_on_the_default
     networks, monkeypatch
 ):
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
-    views = breast_views(REDUCED.shape)
+    monkeypatch.setattr(fast, "CPU_NETWORKS", 2)
+    views = breast_views(REDUCED.shape)[:2]
     with torch.device("meta"):
-        logits = FastEnsemble(networks[:1], REDUCED.shape, CPU)(views)
-    assert_close(logits, networks[0](views)[:, None])
+        logits = FastEnsemble(networks[:3], REDUCED.shape, CPU)(views)
+    assert_close(logits, torch.stack([network(views) for network in networks[:3]], 1))
 
 
 def test_a_pixel_that_is_not_a_number_is_not_lost(single):
@@ -107,11 +108,15 @@ def test_a_pixel_that_is_not_a_number_is_not_lost(single):
     assert single(REDUCED.shape)(views).isnan().flatten().tolist() == [True, False]
 
 
-def test_half_precision_is_near_and_exact_for_an_empty_frame(networks):
-    views = torch.cat([breast_views(REDUCED.shape)[:1], torch.zeros(1, *REDUCED.shape)])
-    half = FastEnsemble(networks[:1], REDUCED.shape, CPU, torch.bfloat16).features(views)
+@pytest.mark.parametrize(("precision", "tolerance"), [(torch.bfloat16, 0.1), (torch.float16, 0.01)])
+def test_half_precision_is_near_and_exact_for_an_empty_frame(networks, monkeypatch, precision, tolerance):
+    if precision is not half_precision_of(CPU):
+        monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
+    monkeypatch.setattr(operations, "PACKED_PIXELS", 16)
+    views = torch.cat([breast_views((70, 50))[:1], torch.zeros(1, 70, 50)])
+    half = FastEnsemble(networks[:1], (70, 50), CPU, precision).features(views)
     plain = networks[0].features(views)[:, None]
-    assert_close(half[:1], plain[:1], tolerance=0.1)
+    assert_close(half[:1], plain[:1], tolerance)
     assert_close(half[1:], plain[1:])
 
 
@@ -127,12 +132,11 @@ def test_the_gpu_benchmark_needs_only_torch_and_numpy():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-@pytest.mark.parametrize(("precision", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.1)])
-def test_cuda_agrees_with_the_cpu(networks, precision, tolerance):
-    views = breast_views(FULL)
-    cpu, cuda = (
-        FastEnsemble(networks, FULL, CPU),
-        FastEnsemble(networks, FULL, torch.device("cuda"), precision),
-    )
-    assert_close(cuda.features(views).cpu(), cpu.features(views), tolerance)
-    assert_close(cuda(views), cpu(views), tolerance)
+def test_cuda_agrees_with_the_cpu_in_full_and_half_precision(networks):
+    gpu, views = torch.device("cuda"), torch.cat([breast_views(FULL), torch.rand(1, *FULL)])
+    cpu, cuda = (FastEnsemble(networks, FULL, device) for device in (CPU, gpu))
+    features = cpu.features(views)
+    assert_close(cuda.features(views).cpu(), features)
+    assert_close(cuda(views), cpu(views))
+    half = FastEnsemble(networks, FULL, gpu, half_precision_of(gpu))
+    assert_close(half.features(views).cpu(), features, tolerance=0.01)

@@ -130,8 +130,15 @@ def test_a_card_or_weights_of_another_shape_are_refused(bundle, tmp_path):
 @pytest.mark.parametrize(
     "check", [None, {"processor": "cpu", "passed": False}, {"processor": "cuda", "passed": True}]
 )
+@pytest.mark.usefixtures("bfloat16_cpu")
 def test_half_precision_is_refused_without_a_check_passed_on_this_kind_of_processor(bundle, check):
     check = check and check | {"women": 50, "spearman": 0.995, "largest_shift_pct": 4}
     bundle = bundle.amended(statistics=bundle.card.statistics | {"rank_check": check})
     with pytest.raises(InputError, match="check-half-precision"):
+        TextureModel(bundle, Options(device="cpu", half_precision=True))
+
+
+def test_half_precision_is_refused_on_a_cpu_that_it_would_slow(bundle, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": False})
+    with pytest.raises(InputError, match="no bfloat16 instructions"):
         TextureModel(bundle, Options(device="cpu", half_precision=True))

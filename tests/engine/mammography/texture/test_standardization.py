@@ -90,6 +90,7 @@ def test_ranks_hold_under_small_noise_but_not_under_large_noise_an_offset_or_a_c
         assert not compare_ranks(full, half, "cpu").passed
 
 
+@pytest.mark.usefixtures("bfloat16_cpu")
 def test_a_passed_check_is_stored_and_allows_half_precision(bundle, tmp_path, monkeypatch):
     for seed in range(3):
         write(mammogram(seed, density=0.1 + 0.3 * seed)[:1], tmp_path / "site")
@@ -102,6 +103,7 @@ def test_a_passed_check_is_stored_and_allows_half_precision(bundle, tmp_path, mo
     assert (model.statistics.rank_check, model.ensemble.precision) == (check, torch.bfloat16)
 
 
+@pytest.mark.usefixtures("bfloat16_cpu")
 def test_too_few_women_prove_nothing_about_half_precision(bundle, site):
     with pytest.raises(InputError, match="at least 40"):
         check_half_precision(bundle, shuffled_studies([site]), CPU)
