@@ -5,6 +5,7 @@ Obuchowski's for clustered data (Biometrics 1997;53:567), which is DeLong's when
 `weights` are sampling weights: how many rows of the population each row stands for.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,14 +47,14 @@ def delong(
     """The AUC with its interval. Raises ValueError without two cases and two controls."""
     cases, shares = _classes(is_case, weights)
     value, variance = _mean_and_variance(_placements(scores, cases, shares), cases, shares, women)
-    margin = Z_95 * variance**0.5
-    return Auc(
-        value=min(value, 1.0),
-        variance=variance,
-        interval=(min(max(value - margin, 0.0), 1.0), min(value + margin, 1.0)),
-        cases=int(cases.sum()),
-        controls=int((~cases).sum()),
-    )
+    return _with_interval(value, variance, int(cases.sum()), int((~cases).sum()))
+
+
+def stratified(parts: Sequence[Auc]) -> Auc:
+    """The mean AUC of independent samples, by their numbers of cases. No pair spans two of them."""
+    values, variances, cases = np.transpose([(one.value, one.variance, one.cases) for one in parts])
+    shares, controls = cases / cases.sum(), sum(one.controls for one in parts)
+    return _with_interval(float(shares @ values), float(shares**2 @ variances), int(cases.sum()), controls)
 
 
 def paired_test(
@@ -74,6 +75,12 @@ def unpaired_test(first: Auc, second: Auc) -> Difference:
     variance = first.variance + second.variance
     spread = sum(one.variance**2 / (one.cases + one.controls - 1) for one in (first, second))
     return _difference(first.value - second.value, variance, variance**2 / spread if spread else None)
+
+
+def _with_interval(value: float, variance: float, cases: int, controls: int) -> Auc:
+    margin = Z_95 * variance**0.5
+    interval = min(max(value - margin, 0.0), 1.0), min(value + margin, 1.0)
+    return Auc(value=min(value, 1.0), variance=variance, interval=interval, cases=cases, controls=controls)
 
 
 def _classes(is_case: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from training.evaluation.auc import Auc, Difference, paired_test, unpaired_test
+from training.evaluation.auc import Auc, Difference, paired_test, stratified, unpaired_test
 from training.evaluation.operating import Point, flagging
 from training.evaluation.roc import sensitivities
 from training.evaluation.sample import Sample
@@ -53,7 +53,7 @@ class Subgroup:
     women: int
     cancers: int  # women with cancer
     auc: Auc | None
-    against_the_rest: Difference | None  # unpaired
+    against_the_rest: Difference | None  # unpaired, against the other subgroups' mean AUC
 
 
 def all_scores(scored: Scored) -> dict[str, np.ndarray]:
@@ -125,15 +125,19 @@ def subgroups(scored: Scored) -> dict[str, dict[str, np.ndarray]]:
     }
 
 
-def describe_subgroup(name: str, sample: Sample, rows: np.ndarray) -> Subgroup:
-    own, rest = sample.where(rows), sample.where(~rows)
-    return Subgroup(
-        name=name,
-        women=own.women,
-        cancers=own.women_with_cancer,
-        auc=own.auc,
-        against_the_rest=unpaired_test(own.auc, rest.auc) if own.auc and rest.auc else None,
-    )
+def describe_subgroups(sample: Sample, groups: Mapping[str, np.ndarray]) -> Iterator[Subgroup]:
+    """The rest are not pooled: their wider range of risk would make every band of density seem the worst."""
+    parts = {name: sample.where(rows) for name, rows in groups.items()}
+    for name, own in parts.items():
+        auc = own.reliable_auc
+        rest = [other.reliable_auc for other in parts.values() if other is not own and other.reliable_auc]
+        yield Subgroup(
+            name=name,
+            women=own.women,
+            cancers=own.women_with_cancer,
+            auc=auc,
+            against_the_rest=unpaired_test(auc, stratified(rest)) if auc and rest else None,
+        )
 
 
 def _by_kind(scored: Scored) -> dict[str, Sample]:

@@ -102,7 +102,7 @@ def compute_figures(scored: Scored, targets: Targets) -> Figures:
         by_density=_by_density(scored),
         calibration=[_check(scored, name, subgroups) for name in checked],
         subgroups={
-            title: [discrimination.describe_subgroup(name, sample, rows) for name, rows in groups.items()]
+            title: list(discrimination.describe_subgroups(sample, groups))
             for title, groups in subgroups.items()
         },
         localisation=_localisation(scored),

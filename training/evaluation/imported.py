@@ -33,9 +33,9 @@ def _density_parser(distinct: Sequence[str]) -> cells.Parser:
 
 
 def _days_parser(distinct: Sequence[str]) -> cells.Parser:
-    pointed = [cell for cell in distinct if "." in cell]
-    if pointed and all(re.fullmatch(r"[1-9]\d?\.\d{3}", cell) for cell in pointed):
-        raise cells.Ambiguous(pointed[0], "its point may mark decimals or thousands. Write whole days")
+    marked = [cell for cell in distinct if "." in cell or "," in cell]
+    if marked and all(re.fullmatch(r"[1-9]\d?[.,]\d{3}", cell) for cell in marked):
+        raise cells.Ambiguous(marked[0], "it may have decimals or thousands. Write whole days, such as 1826")
     return cells.number(0, 20_000).parser_for(distinct)
 
 
@@ -95,7 +95,8 @@ def read_scores(table: Path, outcome: str, request: Request) -> Scored:
         left_out=count_reasons(reasons, bad_rows),
     )
     if not scored.sample.has_auc:
-        raise InputError(f"{table} needs scores of at least two women with cancer and two without.")
+        left_out = "".join(f" Left out: {reason} ({rows:,})." for reason, rows in scored.left_out.items())
+        raise InputError(f"{table} needs scores of at least two women with cancer and two without.{left_out}")
     return scored
 
 

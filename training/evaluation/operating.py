@@ -118,7 +118,8 @@ def _by_precision(
 
 
 def _tradeoff(rows: np.ndarray, right: np.ndarray, cancers: np.ndarray, points: list[Point]) -> Tradeoff:
-    kept = np.unique(np.searchsorted(rows / rows[-1], np.linspace(0, 1, CURVE_POINTS + 1)[1:]))
+    chosen = [point.effort.value - 1e-12 for point in points if point.effort]  # the curve passes through them
+    kept = np.unique(np.searchsorted(rows / rows[-1], [*np.linspace(0, 1, CURVE_POINTS + 1)[1:], *chosen]))
     return Tradeoff(
         efforts=(rows[kept] / rows[-1]).tolist(),
         precisions=(right[kept] / rows[kept]).tolist(),

@@ -19,7 +19,7 @@ def render(figures: Figures) -> str:
 
 
 def _fixed(value: float, digits: int = 2) -> str:
-    return f"{value:z.{digits}f}".replace("-", "−")
+    return f"{value:z,.{digits}f}".replace("-", "−")
 
 
 def _percent(fraction: float) -> str:

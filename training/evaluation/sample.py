@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from training.evaluation.auc import Auc, delong
 from training.evaluation.shares import Share, share
 
+FEWEST_FOR_AN_INTERVAL = 10  # women with cancer, and without; with fewer it can even be 1 to 1
+
 
 @dataclass(frozen=True, eq=False)
 class Levels:
@@ -63,6 +65,10 @@ class Sample:
     @cached_property
     def auc(self) -> Auc | None:
         return delong(self.score, self.cancer, self.woman, self.weight) if self.has_auc else None
+
+    @property
+    def reliable_auc(self) -> Auc | None:
+        return self.auc if min(self.women_with_cancer, self.women_without) >= FEWEST_FOR_AN_INTERVAL else None
 
     @cached_property
     def levels(self) -> Levels:

@@ -84,7 +84,7 @@ class Scored:
         bands = np.full(len(known), -1)
         bands[known] = sample.bands(4, healthy=True)
         low, middle, high = (f"{cut:.3g}" for cut in sample.quantile([0.25, 0.5, 0.75], healthy=True))
-        return bands, [f"up to {low}", f"{low}–{middle}", f"{middle}–{high}", f"over {high}"]
+        return bands, [f"up to {low}%", f"{low}–{middle}%", f"{middle}–{high}%", f"over {high}%"]
 
 
 def standard_rows(rows: pd.DataFrame) -> pd.DataFrame:

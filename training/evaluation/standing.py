@@ -8,7 +8,7 @@ from enum import StrEnum
 import numpy as np
 
 from engine.bundle import Bundle, Evaluation, Scales, ScoreName, SourceResult, Standing
-from training.evaluation.auc import Auc
+from training.evaluation.auc import Auc, paired_test
 from training.evaluation.sample import Sample
 from training.evaluation.scales import local_scales
 from training.evaluation.scored import Origin, Scored
@@ -152,7 +152,11 @@ def _judge(name: str, sample: Sample) -> SourceFigures:
         elif sample.auc.value <= LEAST_AUC or sample.women_with_cancer >= FEWEST_CANCERS:
             finding = Finding.FAILS
     return SourceFigures(
-        name=name, women=sample.women, cancers=sample.women_with_cancer, auc=sample.auc, finding=finding
+        name=name,
+        women=sample.women,
+        cancers=sample.women_with_cancer,
+        auc=sample.reliable_auc,
+        finding=finding,
     )
 
 
@@ -172,18 +176,21 @@ def _scales(
     if why:
         return {}, f"No local percentiles or calibration. {why}"
     ranking = dict(list(columns.items())[:1])
-    # A further score ranks women in reports only where it clears the bar itself.
     if title := columns.get(ScoreName.COMBINED):
-        rows = scored.rows["source"].isin(sources).to_numpy()
-        everyone = scored.sample.where(rows)
-        combined = everyone.scored_by(scored.scores[title][rows])
-        if (
-            combined.women_with_cancer >= FEWEST_CANCERS
-            and _clears(combined)
-            and combined.is_fair_part_of(everyone)
-        ):
+        texture = scored.scores[columns[ScoreName.TEXTURE]].where(scored.rows["source"].isin(sources))
+        combined = scored.scores[title][texture.notna()].to_numpy()
+        if _may_take_over(scored.sample.scored_by(texture), combined):
             ranking[ScoreName.COMBINED] = title
     return local_scales(scored, ranking, sources)
+
+
+def _may_take_over(everyone: Sample, scores: np.ndarray) -> bool:
+    """A further score ranks women in reports only if it clears the bar itself, and is not clearly worse."""
+    own = everyone.scored_by(scores)
+    if own.women_with_cancer < FEWEST_CANCERS or not (_clears(own) and own.is_fair_part_of(everyone)):
+        return False
+    gain = paired_test(own.score, everyone.score[~np.isnan(scores)], own.cancer, own.woman, own.weight)
+    return gain.interval[1] >= 0
 
 
 def _why_no_scales(bundle: Bundle, scored: Scored) -> str | None:

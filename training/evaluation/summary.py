@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from training.evaluation.auc import Auc
 from training.evaluation.figures import Figures
+from training.evaluation.sample import FEWEST_FOR_AN_INTERVAL
 from training.evaluation.scored import ANY_CANCER, Origin
 from training.evaluation.standing import FEWEST_CANCERS, FEWEST_ON_A_SOURCE, LEAST_AUC
-
-_TOO_FEW = 10
 
 
 def summarise(figures: Figures) -> str:
@@ -36,13 +35,13 @@ def _finding(figures: Figures) -> Iterator[str]:
     if top.effort and top.cancers and top.effort.count:
         held = f"{top.effort.value:.0%} of {cohort.unit}s held {top.cancers.value:.0%} of the cancers"
         yield f"The highest-scoring {held}."
-    if cohort.women_with_cancer >= _TOO_FEW:
+    if cohort.women_with_cancer >= FEWEST_FOR_AN_INTERVAL:
         yield from _against_others(figures)
 
 
 def _reading(auc: Auc, cancers: int, *, phantom: bool) -> str:
     low, high = auc.interval
-    if cancers < _TOO_FEW:
+    if cancers < FEWEST_FOR_AN_INTERVAL:
         return "So few cancers support no conclusion, and the interval itself is unreliable."
     if high < 0.5:
         return "That is worse than chance: here, lower scores went with cancer."

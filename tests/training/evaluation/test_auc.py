@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from tests.training.evaluation.cohorts import coverage, sample
 from training.evaluation.auc import auc, delong, paired_test, unpaired_test
+from training.evaluation.discrimination import describe_subgroups
 from training.evaluation.roc import bootstrap_roc, sensitivities
 
 SHIFT = 0.6
@@ -82,6 +83,19 @@ def test_the_roc_curve_lies_in_its_band_and_encloses_the_auc():
     assert (curve <= roc.sensitivities_high).all()
     assert np.trapezoid(curve, roc.false_positive_rates) == pytest.approx(breasts.auc.value, abs=0.003)
     assert roc.auc_interval == pytest.approx(breasts.auc.interval, abs=0.006)
+
+
+def test_bands_that_differ_in_risk_but_not_in_auc_are_not_told_apart():
+    rng = np.random.default_rng(0)
+    band = np.arange(80_000) % 4
+    cancer = rng.random(len(band)) < 0.02 * 2**band
+    cohort = sample(band + rng.normal(SHIFT * cancer), cancer)
+    bands = {f"{at}": band == at for at in range(4)}
+    assert min(one.against_the_rest.p for one in describe_subgroups(cohort, bands)) > 0.05
+    broken = sample(np.where(band == 2, rng.random(len(band)), cohort.score), cancer)
+    assert [*describe_subgroups(broken, bands)][2].against_the_rest.value == pytest.approx(
+        0.5 - TRUE_AUC, abs=0.02
+    )
 
 
 def test_delong_intervals_cover_the_truth():

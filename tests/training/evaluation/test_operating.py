@@ -61,7 +61,9 @@ def test_a_target_gives_the_widest_threshold_that_meets_it(rows, target):
     for tradeoff, sign, right in ((omission, 1, ~cancer), (re_evaluation, -1, cancer)):
         choices = [sign * score <= sign * cut for cut in score]
         counts = [rows.sum() for rows in choices if np.average(right[rows], weights=weight[rows]) >= target]
-        [point] = tradeoff(cohort, targets).points
+        curve = tradeoff(cohort, targets)
+        [point] = curve.points
+        assert not point.effort or pytest.approx(point.effort.value) in curve.efforts
         assert (point.effort.count if point.effort else None) == max(counts, default=None)
 
 

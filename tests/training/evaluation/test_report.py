@@ -154,6 +154,8 @@ def test_density_may_be_a_category_and_a_score(tmp_path, categories):
         ("score,cancer,weight\n1,1,0\n", "line 2: weight is missing or 0"),
         ("score,cancer,follow_up_months\n1,1,3\n1,0,\n", "line 3: the length of follow-up is missing"),
         ("score,cancer,follow_up_days\n1,1,412\n1,0,1.830\n", "line 3: '1.830' .* ambiguous"),
+        ('score,cancer,follow_up_days\n1,1,412\n1,0,"1,830"\n', "line 3: '1,830' .* Write whole days"),
+        ("score,cancer\n,1\n", r"Left out: no score \(1\)"),
         ("score,cancer,cancer_group\n1,0,interval\n", "line 2: cancer_group and the outcome disagree"),
         (
             "score,cancer,weight\n" + "".join(f"1,{kg % 2},{kg}\n" for kg in (7, *range(45, 120))),

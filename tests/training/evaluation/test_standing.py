@@ -197,6 +197,14 @@ def test_risk_factors_known_mostly_for_cancers_give_no_combined_scales(bundle, w
     assert list(scales.thresholds) == list(scales.calibrations) == [ScoreName.TEXTURE]
 
 
+def test_risk_factors_that_make_the_ranking_worse_do_not_take_it_over(bundle, women):
+    women["true_risk"] = women.true_risk + noise(women) / 12
+    scored = scored_by(bundle, women, consecutive=True)
+    assert scored.sample.scored_by(scored.scores["Texture with risk factors"]).auc.interval[0] > 0.55
+    attempt(bundle, scored, scored.bundle_columns[0], record=True)
+    assert list(Bundle.open(bundle.folder).scales_for({"Alpha"}).thresholds) == [ScoreName.TEXTURE]
+
+
 def test_a_score_that_only_tells_the_devices_apart_is_not_validated(bundle, women):
     women = enriched(women)
     beta = np.random.default_rng(1).random(len(women)) < np.where(women.cancer == "yes", 0.8, 0.2)
