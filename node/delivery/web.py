@@ -5,14 +5,16 @@ from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 import pydicom
 import requests
 from dicomweb_client import DICOMwebClient
+from requests.adapters import HTTPAdapter
 
 from node.associations import Unreachable
 from node.delivery.answers import Answer, answer_for
-from node.peers import Destination
+from node.peers import ClientTls, Destination
 
 _ABOUT_THE_OBJECT = (
     HTTPStatus.BAD_REQUEST,
@@ -58,11 +60,8 @@ def _client(destination: Destination) -> Iterator[DICOMwebClient]:
         session.headers["Accept"] = "application/dicom+json"
         if destination.authorization:
             session.headers["Authorization"] = destination.authorization.get_secret_value()
-        if tls := destination.tls:
-            session.verify = str(tls.ca) if tls.ca else True
-            session.cert = (
-                (str(tls.certificate), str(tls.key or tls.certificate)) if tls.certificate else None
-            )
+        if destination.address.startswith("https"):
+            session.mount("https://", _Tls(destination.tls or ClientTls()))
         client = DICOMwebClient(
             destination.address.rstrip("/"), session, timeout=destination.timeout_s, chunk_size=2**31
         )
@@ -73,3 +72,14 @@ def _client(destination: Destination) -> Iterator[DICOMwebClient]:
             raise Unreachable(f"answers HTTP {getattr(error.response, 'status_code', '')}") from error
         except requests.RequestException as error:
             raise Unreachable(f"cannot be reached ({type(error).__name__})") from error
+
+
+class _Tls(HTTPAdapter):
+    """Trusts exactly the certificates that a C-STORE would. requests has authorities and rules of its own."""
+
+    def __init__(self, tls: ClientTls) -> None:
+        super().__init__()
+        self.poolmanager.connection_pool_kw["ssl_context"] = tls.context()
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        """The context verifies. This would add requests' authorities to it."""
