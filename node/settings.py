@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -27,6 +28,9 @@ PREFIX = "BREASTRISK_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 GIB = 2**30
 Port = Annotated[int, Field(ge=0, le=65535)]
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())
+]
 _PATH_KEYS = {"data", "models", "clinical_table", "certificate", "key", "ca"}
 
 
@@ -89,7 +93,7 @@ class Settings(Section):
     models: tuple[Location, ...] = ()
     clinical_table: Location | None = None
     quiet_seconds: NonNegativeFloat | None = None  # overrides all of `quiet`
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: LogLevel = "info"
     peers: tuple[Peer, ...] = ()
     tls: ServerTls | None = None
     destinations: tuple[Destination, ...] = ()

@@ -55,6 +55,10 @@ def test_paths_in_the_file_are_relative_to_it(load, tmp_path):
     assert (settings.data, settings.models) == (tmp_path / "here", (tmp_path / "a", Path("/b")))
 
 
+def test_a_log_level_may_be_in_capitals(load):
+    assert load('log_level = "DEBUG"').log_level == "debug"
+
+
 def test_quiet_seconds_sets_every_period(load):
     assert set(dict(load("[quiet]\nmri_s = 9", quiet_seconds=2).quiet_periods).values()) == {2}
 

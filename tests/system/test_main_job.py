@@ -70,7 +70,7 @@ def size_of(folder):
 
 def measured(report, concept):
     return [
-        float(item.MeasuredValueSequence[0].NumericValue)
+        item.MeasuredValueSequence[0].FloatingPointValue
         for element in report.iterall()
         if element.keyword == "ContentSequence"
         for item in element.value

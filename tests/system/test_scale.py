@@ -51,6 +51,12 @@ def check_flat(before, after):
         assert files <= before[part][1] + 3, part
 
 
+def check_listener_is_small(node):
+    peak_mb = memory_mb(node.process_of("listener"), "VmHWM")
+    print(f"The listener's peak was {peak_mb:.0f} MB.")
+    assert peak_mb < 200
+
+
 @pytest.mark.parametrize("rounds", [1, pytest.param(10, marks=slow)])
 def test_32_senders_at_once_leave_memory_and_open_files_flat(serve, rounds):
     node = serve(config=NO_WORKER, quiet_s=3600)
@@ -72,7 +78,7 @@ def test_32_senders_at_once_leave_memory_and_open_files_flat(serve, rounds):
         all_at_once(turn)
     check_flat(before, footprint(node, ["listener"]))
     assert [study.objects for study in node.studies()] == [4] * 32 * (rounds + 1)
-    assert memory_mb(node.process_of("listener"), "VmHWM") < 200
+    check_listener_is_small(node)
 
 
 @slow
@@ -118,12 +124,13 @@ def test_huge_objects_are_refused_under_a_memory_cap(serve, limit_gib):
     assert answer(opening(0x7FD1, 0x1000, 200), zeros, 200) == Status.SUCCESS  # no pixels: the header is kept
     assert answer(header, zeros, 200) == Status.CANNOT_UNDERSTAND  # millions of empty elements
     assert node.process_of("listener") == listener
-    assert memory_mb(listener, "VmHWM") < 200
+    check_listener_is_small(node)
 
 
-def test_64_senders_of_the_costliest_headers_leave_the_listener_small(serve):
-    node, view = serve(config=NO_WORKER, quiet_s=3600), mammogram()[0]
-    classes = [context.abstract_syntax for context in AllStoragePresentationContexts[-127:]]
+@pytest.mark.parametrize("offers", [1, pytest.param(127, marks=slow)])
+def test_64_senders_of_the_costliest_headers_leave_the_listener_small(serve, offers):
+    node, view = serve(config=f"{NO_WORKER}[limits]\nstall_s = 3600", quiet_s=3600), mammogram()[0]
+    classes = [context.abstract_syntax for context in AllStoragePresentationContexts[-offers:]]
     greed = [build_context(sop_class, ALL_TRANSFER_SYNTAXES) for sop_class in classes]
     with ExitStack() as stack:
         wires = [stack.enter_context(Wire(node.port, others=greed)) for _ in range(64)]
@@ -132,7 +139,7 @@ def test_64_senders_of_the_costliest_headers_leave_the_listener_small(serve):
             wire.fragment(empty_items(4000 + number) + encode(view))
         with ThreadPoolExecutor(64) as pool:
             assert list(pool.map(Wire.finish, wires)) == [0] * 64
-    assert memory_mb(node.process_of("listener"), "VmHWM") < 200
+    check_listener_is_small(node)
 
 
 def empty_items(count):
