@@ -193,11 +193,8 @@ def _calibrated(risk: float | None, years: float | None) -> list[Number]:
 
 
 def _interval(follow_up: FollowUp | None) -> list[Number]:
-    return (
-        [Number(standard.DCM.RecommendedFollowUpInterval, follow_up.months, codes.MONTHS)]
-        if follow_up
-        else []
-    )
+    months = follow_up.months if follow_up else None
+    return _numbers((standard.DCM.RecommendedFollowUpInterval, months, codes.MONTHS))
 
 
 def _only(sides: Collection[Side]) -> Side | None:

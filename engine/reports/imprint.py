@@ -106,9 +106,8 @@ class Imprint:
     def description(self, title: str) -> str:
         """The title leads, since a viewer's list shows only the first words."""
         later = f" {replacing(self.edition)}" if self.edition.replaces else ""
-        return (f"{title} {RESEARCH_MARK}{later}" if self.findings.research else f"{title}{later} ({NAME})")[
-            :64
-        ]
+        whole = f"{title} {RESEARCH_MARK}{later}" if self.findings.research else f"{title}{later} ({NAME})"
+        return whole[:64]
 
     @cached_property
     def _shared(self) -> Item:

@@ -117,19 +117,17 @@ def _look(frame: Frame) -> Item:
     inverse = text(frame.instance.header, "PhotometricInterpretation") == "MONOCHROME1"
     look = item(PresentationLUTShape="INVERSE" if inverse else "IDENTITY")
     rescale, voi = _macro(frame, "PixelValueTransformationSequence"), _macro(frame, "FrameVOILUTSequence")
-    if (slope := numbers(rescale, "RescaleSlope")) and (intercept := numbers(rescale, "RescaleIntercept")):
+    slope, intercept = (numbers(rescale, keyword)[:1] for keyword in ("RescaleSlope", "RescaleIntercept"))
+    if any(slope) and intercept:
         look = item(
             look, RescaleSlope=decimals(slope), RescaleIntercept=decimals(intercept), RescaleType="US"
         )
-    if (
-        (centres := numbers(voi, "WindowCenter"))
-        and (widths := numbers(voi, "WindowWidth"))
-        and widths[0] >= 1
-    ):
+    centre, width = (numbers(voi, keyword)[:1] for keyword in ("WindowCenter", "WindowWidth"))
+    if centre and width and width[0] >= 1:
         function = text(voi, "VOILUTFunction")
         window = item(
-            WindowCenter=decimals(centres[:1]),
-            WindowWidth=decimals(widths[:1]),
+            WindowCenter=decimals(centre),
+            WindowWidth=decimals(width),
             VOILUTFunction=function if function in ("SIGMOID", "LINEAR_EXACT") else "LINEAR",
         )
         return item(look, SoftcopyVOILUTSequence=[window])

@@ -61,12 +61,10 @@ def _of_views(imprint: Imprint, mammogram: Mammogram, options: ReportOptions) ->
     views = sorted(mammogram.views, key=lambda found: numbers(found.view.instance.header, "InstanceNumber"))
     for index, density in enumerate(views):
         segment, source = segments.dense_tissue(density, mammogram.method), Frame(density.view.instance)
-        own_series = Slot(_SEG, _FIRST_SERIES + index, segment.label.name)
-        slot = (
-            own_series
-            if options.series_per_view
-            else Slot(_SEG, _FIRST_SERIES, "Dense tissue", len(views) - index)
-        )
+        if options.series_per_view:
+            slot = Slot(_SEG, _FIRST_SERIES + index, segment.label.name)
+        else:
+            slot = Slot(_SEG, _FIRST_SERIES, "Dense tissue", len(views) - index)
         orientation = text(source.instance.header, "PatientOrientation")
         geometry = item(
             PatientOrientation=orientation if re.fullmatch(_ORIENTATION, orientation) else "",

@@ -11,7 +11,7 @@ from engine.findings import Findings
 from engine.mammography.findings import Mammogram, View
 from engine.mammography.texture.findings import Texture
 from engine.mri.findings import Breast, Mri, Region
-from engine.mri.scores import BreastScores, FollowUp
+from engine.mri.scores import BreastScores, FollowUp, MriScores
 from engine.reports import codes, shapes
 from engine.reports.edition import Edition
 from engine.risk.estimate import Figure, Risk
@@ -56,7 +56,7 @@ def impression(findings: Findings) -> list[str]:
         lines += [texture(findings.texture), standing(findings.texture.model)]
     if mri := findings.mri:
         for breast in breasts(mri):
-            lines.append(region_count(breast))
+            lines.append(region_count(breast, findings.mri_scores))
             lines += [region(name, found, breast) for name, found in named_regions(breast).items()]
         lines += [*other_breast(mri), comparison(mri), region_methods(mri)]
     if scores := findings.mri_scores:
@@ -87,7 +87,7 @@ def relative_risk(risk: Risk, figure: Figure) -> Statement:
         f"By the radiologist's density category, {risk.category}, alone"
         if risk.category_from_radiologist
         else "By her density alone",
-        _range(figure, times, "times"),
+        _range(figure, times),
         method=figure.method,
     )
 
@@ -107,7 +107,8 @@ def absolute_risk(concept: Code, figure: Figure) -> Statement:
         concept.meaning,
         _in_thousand(figure.value) + average,
         None if concept == codes.FIVE_YEAR_RISK else "By her history, without density",
-        _range(figure, _count, "in 1,000"),
+        _range(figure, _count),
+        "The average is for her age" if average else None,
         method=figure.method,
     )
 
@@ -128,14 +129,17 @@ def texture(found: Texture) -> Statement:
     )
 
 
-def region_count(breast: Breast) -> Statement:
+def region_count(breast: Breast, scores: MriScores | None) -> Statement:
+    """Regions name their own methods. Where there is none, this names the ones that looked."""
     count, background = len(breast.regions), breast.background_enhancement_pct
+    searches = "enhancement kinetics" + (" and the model" if scores and breast.side in scores.breasts else "")
     return _statement(
         f"{breast.side.title()} breast",
         f"{_plural(count, 'region')} of concern" if count else "no region found",
+        None if count else "That does not exclude cancer",
+        "The field of view cuts through this breast" if breast.fibroglandular_volume_ml is None else None,
         None if background is None else f"Background: {background:.0f}% of the gland enhances by 20% or more",
-        None if count else "Finding none does not exclude cancer",
-        method="" if count else "enhancement kinetics",
+        method="" if count else searches,
     )
 
 
@@ -196,13 +200,13 @@ def standing(model: ModelUse) -> str:
     if (check := model.validation) and check.auc_interval:
         low, high = check.auc_interval
         claim = (
-            f"Validated here, AUC {check.auc:.2f} ({low:.2f} to {high:.2f}) for its "
+            f"Validated for this equipment: AUC {check.auc:.2f} ({low:.2f} to {high:.2f}) for its "
             f"{_SCORE_NAMES[check.score]} in {check.women:,} women, {check.cancers:,} with cancer"
         )
     elif model.standing is Standing.DEMO:
         claim = "It is a demo trained on phantoms, and says nothing about a patient"
     else:
-        claim = "Trained, but not validated for this device or protocol"
+        claim = "Trained, but not validated for this equipment"
     return f"Model: {model.name} ({model.version}). {claim}."
 
 
@@ -291,11 +295,9 @@ def _count(risk: float) -> str:
     return f"{risk * 1000:,.0f}" if risk >= 0.001 else "under 1"
 
 
-def _range(figure: Figure, written: Callable[[float], str], unit: str) -> str | None:
+def _range(figure: Figure, written: Callable[[float], str]) -> str | None:
     ends = dict.fromkeys(map(written, figure.range or ()))
-    return (
-        f"From {' to '.join(ends)} {unit} over the plausible density categories" if len(ends) == 2 else None
-    )
+    return f"The plausible categories give {' to '.join(ends)}" if len(ends) == 2 else None
 
 
 def _calibrated(risk: float | None, years: float | None) -> str:

@@ -12,6 +12,8 @@ from engine.reports.summary.lettering import font
 _WHITE = 195  # tissue stays darker than an outline, also in greyscale
 _GREYS = 254
 _LABEL = np.array([-18, -11, 18, 11])  # left, top, right and bottom, from its centre
+_CLEARANCE = np.array([-14, -14, 14, 14])
+_SIDES = np.array([[0, 1, 0, 3], [0, 1, 2, 1], [2, 1, 2, 3], [0, 3, 2, 3]])  # a box's lines, as flat boxes
 _PALETTE = [*np.linspace(0, _WHITE, _GREYS).round().astype(int).repeat(3).tolist(), *BLACK, *FINDING]
 
 
@@ -32,7 +34,7 @@ def outline(image: Image.Image, mask: np.ndarray) -> None:
 
 
 def annotate(image: Image.Image, edges: str, boxes: Mapping[str, np.ndarray]) -> None:
-    """Letter the top, left and right edges. Frame each box, and name it where the name hides least."""
+    """Letter the top, left and right edges. Frame and name each box."""
     pen, (width, height) = ImageDraw.Draw(image), image.size
     places = ((width / 2, 8), (8, height / 2), (width - 8, height / 2))
     for letter, at in zip(edges, places, strict=True):
@@ -41,15 +43,26 @@ def annotate(image: Image.Image, edges: str, boxes: Mapping[str, np.ndarray]) ->
     for frame in frames.values():
         pen.rounded_rectangle((frame + np.array([-1, -1, 1, 1])).tolist(), 9, outline=BLACK, width=4)
         pen.rounded_rectangle(frame.tolist(), 8, outline=FINDING, width=2)
-    taken = [*frames.values(), *(np.tile(at, 2) + _LABEL / 2 for at in places)]
+    for name, centre in label_centres(frames, np.array(places), image.size).items():
+        pen.text(centre.tolist(), name, FINDING, font(20, bold=True), "mm", stroke_width=3, stroke_fill=BLACK)
+
+
+def label_centres(
+    frames: Mapping[str, np.ndarray], letters: np.ndarray, size: tuple[int, int]
+) -> dict[str, np.ndarray]:
+    """Each name touches its own frame, and keeps clear of the others' lines, which it would seem to name."""
+    taken, chosen = [np.tile(at, 2) + _LABEL / 2 for at in letters], {}
     for name, (left, top, right, bottom) in frames.items():
         x, y = (left + right) / 2, (top + bottom) / 2
         above, below, before, after = top - 11, bottom + 11, left - 18, right + 18
-        around = [(x, above), (before, y), (after, y), (x, below), *product((before, after), (above, below))]
-        centres = np.clip(around, _LABEL[2:], image.size - _LABEL[2:])
-        centre = min(centres, key=lambda at: _overlap(np.tile(at, 2) + _LABEL, np.array(taken)))
-        taken.append(np.tile(centre, 2) + _LABEL)
-        pen.text(centre.tolist(), name, FINDING, font(20, bold=True), "mm", stroke_width=3, stroke_fill=BLACK)
+        around = [(x, above), (before, y), (after, y), (x, below)]
+        around += [*product((left, right), (above, below)), *product((before, after), (top, bottom))]
+        centres = np.clip(around, _LABEL[2:], size - _LABEL[2:])
+        lines = (line + _CLEARANCE for other in frames if other != name for line in frames[other][_SIDES])
+        avoided = np.array([*taken, *lines, frames[name]])
+        chosen[name] = min(centres, key=lambda at: _overlap(np.tile(at, 2) + _LABEL, avoided))
+        taken.append(np.tile(chosen[name], 2) + _LABEL)
+    return chosen
 
 
 def _overlap(box: np.ndarray, others: np.ndarray) -> int:

@@ -27,7 +27,7 @@ class Style:
 HEADING = Style(30, WHITE, bold=True)
 TITLE = Style(23, WHITE, bold=True)
 VALUE = Style(42, FINDING, bold=True)
-QUIET_VALUE = Style(42, WHITE, bold=True)
+QUIET_VALUE = Style(42, GREY, bold=True)  # darker than a finding, also in greyscale
 SMALL_VALUE = Style(26, FINDING, bold=True)
 BODY = Style(22, WHITE)
 NOTE = Style(19, GREY)

@@ -34,6 +34,8 @@ _HALF = (WIDTH - _GAP) // 2
 _MIP_HEIGHTS = {1: 480, 2: 340}  # by the number of breasts; the regions stand beside one, and under two
 _CARD_HEIGHT = 120
 _CARD_TEXT = replace(BODY, size=21)
+_PICTURES = "Pictures: early post-contrast less pre-contrast."
+_CURVES = "Curves: minutes after the first post-contrast phase."
 
 
 def body(findings: Findings, mri: Mri) -> Block:
@@ -43,14 +45,14 @@ def body(findings: Findings, mri: Mri) -> Block:
     curves = [pct for breast in breasts for region in breast.regions for pct in region.enhancement_pct]
     top_pct = 50 * math.ceil(max([100, *curves]) / 50)
     parts = [
-        (_count(breast), _scores(breast.side, scores), pictures[breast.side], _cards(breast, top_pct))
+        (_count(breast, scores), _scores(breast.side, scores), pictures[breast.side], _cards(breast, top_pct))
         for breast in breasts
     ]
     if len(breasts) == 1:
         *overview, cards = parts[0]
         parts = [(column(*overview, gap=14),), (cards,)]
     remarks = " ".join([*wording.other_breast(mri), wording.comparison(mri)])
-    legend = f"The pictures show early post-contrast less pre-contrast. {wording.region_methods(mri)}"
+    legend = " ".join([_PICTURES, _CURVES if curves else "", wording.region_methods(mri)])
     return column(
         _model(scores) if scores else Block(),
         *(overlay([(0, 0, first), (_HALF + _GAP, 0, second)]) for first, second in zip(*parts, strict=True)),
@@ -87,8 +89,9 @@ def _projections(breasts: list[Breast]) -> dict[Side, Block]:
     return rows
 
 
-def _count(breast: Breast) -> Block:
-    return statement(wording.region_count(breast), _HALF, value=VALUE if breast.regions else QUIET_VALUE)
+def _count(breast: Breast, scores: MriScores | None) -> Block:
+    style = VALUE if breast.regions else QUIET_VALUE
+    return statement(wording.region_count(breast, scores), _HALF, value=style)
 
 
 def _scores(side: Side, scores: MriScores | None) -> Block:
@@ -107,7 +110,8 @@ def _card(name: str, region: Region, breast: Breast, top_pct: float) -> Block:
     pictures = row(
         overlay([(0, 0, Block(_CARD_HEIGHT, _CARD_HEIGHT)), (0, 0, detail)]),
         charts.curve(region.enhancement_pct, breast.dynamic.times_s, top_pct, _CARD_HEIGHT),
+        gap=6,
     )
-    said, width = wording.region(name, region, breast), _HALF - pictures.width - 20
+    said, width = wording.region(name, region, breast), _HALF - pictures.width - 14
     details = (paragraph(detail, _CARD_TEXT, width) for detail in said.details)
-    return row(pictures, column(paragraph(f"{name}: {said.value}", SMALL_VALUE, width), *details), gap=20)
+    return row(pictures, column(paragraph(f"{name}: {said.value}", SMALL_VALUE, width), *details), gap=14)

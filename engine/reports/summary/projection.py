@@ -1,10 +1,10 @@
 """Pictures of an MRI's subtraction, turned as radiologists view them, however the scanner stored it."""
 
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 from PIL import Image, ImageOps
-from scipy.optimize import linear_sum_assignment
 
 from engine.mri.findings import Box, Breast, Dynamic, Grid, Plane, Region
 from engine.reports import shapes
@@ -31,8 +31,8 @@ class Viewpoint:
     def of(cls, grid: Grid, plane: Plane) -> "Viewpoint":
         directions = grid.affine[:3, :3] / grid.spacing_mm
         directions[2] *= -1
-        nearest = linear_sum_assignment(np.abs(directions), maximize=True)[1]
-        order = tuple(int(nearest[axis]) for axis in _AXES[plane])
+        nearest = max(permutations(range(3)), key=lambda axes: np.abs(directions[range(3), axes]).sum())
+        order = tuple(nearest[axis] for axis in _AXES[plane])
         return cls(grid, order, tuple(int(np.sign(directions[axis, nearest[axis]])) for axis in _AXES[plane]))
 
     def project(self, volume: np.ndarray) -> np.ndarray:
@@ -42,17 +42,15 @@ class Viewpoint:
 
     def size_mm(self, box: Box) -> np.ndarray:
         """Width and height."""
-        return (np.array([axis.stop - axis.start for axis in box]) * self.grid.spacing_mm)[
-            list(self.order[:0:-1])
-        ]
+        lengths_mm = np.array([axis.stop - axis.start for axis in box]) * self.grid.spacing_mm
+        return lengths_mm[list(self.order[:0:-1])]
 
     def place(self, inner: Box, box: Box) -> np.ndarray:
         """Left, top, right and bottom of a box within another, as shares of the other's width and height."""
         shares = []
         for axis, step in zip(self.order[:0:-1], self.steps[:0:-1], strict=True):
-            ends = (np.array([inner[axis].start, inner[axis].stop]) - box[axis].start) / (
-                box[axis].stop - box[axis].start
-            )
+            first, last = box[axis].start, box[axis].stop
+            ends = (np.array([inner[axis].start, inner[axis].stop]) - first) / (last - first)
             shares.append(ends if step > 0 else 1 - ends[::-1])
         return np.array(shares).T.ravel()
 
@@ -115,12 +113,8 @@ def close_up(dynamic: Dynamic, region: Region, size: int) -> Image.Image:
     mask = np.zeros_like(subtraction, bool)
     mask[0][_within(region.box, box)[1:]] = region.mask[index]
     viewpoint = Viewpoint.of(grid, dynamic.plane)
-    width, height = (
-        np.maximum(viewpoint.size_mm(box) * size / viewpoint.size_mm(box).max(), 1)
-        .round()
-        .astype(int)
-        .tolist()
-    )
+    size_mm = viewpoint.size_mm(box)
+    width, height = (max(1, round(size * mm / size_mm.max())) for mm in size_mm)
     white = float(np.percentile(subtraction[mask], 95))
     image = anatomy.grey(viewpoint.project(subtraction), white, (width, height))
     anatomy.outline(image, viewpoint.project(mask))

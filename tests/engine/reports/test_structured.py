@@ -91,7 +91,7 @@ def test_an_absolute_risk_has_its_condition_its_average_and_its_range():
     report = samples.report(replace(findings, risk=replace(findings.risk, five_year=figure)))
     assert (
         "5-year risk if she has had no breast cancer: 21 in 1,000 (average 17 in 1,000). "
-        "From 14 to 21 in 1,000 over the plausible density categories. "
+        "The plausible categories give 14 to 21. The average is for her age. "
         f"Method: {figure.method}."
     ) in samples.paragraph(report, "Impression").splitlines()
 
@@ -101,7 +101,7 @@ def test_the_radiologists_category_is_told_apart_from_our_estimate():
     report = samples.report(samples.examine(mammography.mammogram(3, density=0.1), read_as_d))
     impression, groups = samples.paragraph(report, "Impression"), samples.groups(report)
     assert "The radiologist read category d." in impression
-    assert "over the plausible" not in impression
+    assert "plausible categories" not in impression
     read, ours = (
         groups[name]["Breast composition"].ConceptCodeSequence[0] for name in ("Density as read", "Density")
     )
@@ -147,6 +147,19 @@ def test_a_region_says_where_to_find_it():
     assert f"Series {image.SeriesNumber}, image {image.InstanceNumber}." in impression
     assert group["Distance from nipple"].MeasuredValueSequence[0].NumericValue == 50
     assert "Right breast: not assessed." in impression
+
+
+def test_finding_no_region_says_who_looked_and_whether_the_whole_breast_was_imaged():
+    def right_breast(findings, volume_ml):
+        right = replace(findings.mri.breasts[Side.RIGHT], regions=(), fibroglandular_volume_ml=volume_ml)
+        findings = replace(findings, mri=replace(findings.mri, breasts={Side.RIGHT: right}))
+        return samples.paragraph(samples.report(findings), "Impression").splitlines()[0]
+
+    whole, slab = right_breast(samples.breast_mri(), 80.0), right_breast(samples.scored_mri(), None)
+    assert whole.startswith("Right breast: no region found. That does not exclude cancer. Background")
+    assert whole.endswith("Method: enhancement kinetics.")
+    assert "The field of view cuts through this breast." in slab
+    assert slab.endswith("Method: enhancement kinetics and the model.")
 
 
 def test_a_mammograms_report_says_what_it_does_not_cover():

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from engine.mri.findings import Plane
 from engine.reports import colours, wording
 from engine.reports.options import ResultKind
-from engine.reports.summary import charts, layout, lettering, page
+from engine.reports.summary import anatomy, charts, layout, lettering, page
 from engine.reports.summary.projection import BORDER, Viewpoint, mips
 from engine.risk.estimate import Figure
 from engine.terms import Side
@@ -92,6 +92,13 @@ def test_a_regions_marker_surrounds_its_enhancement_in_both_projections():
         assert rows.min() < BORDER + brightest[0] * size[0] < rows.max()
         assert columns.min() < BORDER + brightest[1] * size[1] < columns.max()
         assert np.ptp(columns) < 3 * 40
+
+
+def test_the_names_of_a_region_and_of_one_inside_it_cannot_be_mixed_up():
+    frames = {"L1": np.array([100, 100, 260, 260]), "L2": np.array([165, 110, 195, 140])}
+    centres = anatomy.label_centres(frames, np.empty((0, 2)), (400, 400))
+    assert np.linalg.norm(centres["L1"] - (180, 125)) > 80
+    assert ((centres["L2"] > 120) & (centres["L2"] < 240)).all()
 
 
 def test_one_dot_is_lit_for_each_woman_in_a_thousand():

@@ -1,3 +1,4 @@
+import re
 import subprocess
 from dataclasses import replace
 
@@ -19,11 +20,14 @@ from training.phantoms import mammography, mri
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # pydicom's, on the headers spoilt here
 
-_UNCHECKED = "The VR checker does not support this Specific Character Set"
+_UNCHECKED = re.compile(
+    "The VR checker does not support this|Reading unknown/unsupported SpecificCharacterSet"
+)
 ABSENT = dict.fromkeys(
     ("StudyID", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyTime", "StudyDate", "PatientName")
 ) | {"ReferringPhysicianName": None, "PatientAge": None}
 MALFORMED = {
+    "PatientName": "a^b^c^^^^",
     "PatientSex": "U",
     "PatientBirthDate": "00000000",
     "PatientAge": "56",
@@ -33,13 +37,17 @@ MALFORMED = {
     "StudyDescription": "Breast\tscreening",
     "ReferringPhysicianName": "a^b^c^d^e^f",
 }
-NAMES = {
-    "ISO_IR 100": "Müller^Søs",
-    "ISO_IR 144": "Александрова^Екатерина^Владимировна",  # 68 bytes in UTF-8
-    "ISO_IR 126": "Παππά^Ελένη",
-    "\\ISO 2022 IR 87": "Yamada^Hanako=山田^花子",
-    "ISO IR 192": "Nguyễn^Thị",
-}
+IN_UTF_8 = [
+    ("ISO_IR 100", {"PatientName": "Müller^Søs"}),
+    ("ISO_IR 126", {"PatientName": "Παππά^Ελένη"}),
+    ("\\ISO 2022 IR 87", {"PatientName": "Hasegawa^Sakurako=長谷川^桜子=はせがわ^さくらこ"}),
+    ("ISO IR 192", {"PatientName": "Nguyễn^Thị"}),
+]
+TOO_LONG_IN_UTF_8 = [
+    ("ISO_IR 144", {"PatientName": "Александрова^Екатерина^Владимировна"}),
+    ("ISO_IR 144", {"AccessionNumber": "МГ-ЦЕНТР-240001"}),
+    ("\\ISO 2022 IR 87", {"PatientName": "Yamada^Hanako=山田^花子", "StudyDescription": "乳房撮影検査" * 4}),
+]
 
 
 def assert_valid(results):
@@ -49,7 +57,7 @@ def assert_valid(results):
         assert verdict.returncode == 0
         if result.kind in (ResultKind.REPORT, ResultKind.REGIONS):
             dump = subprocess.run(["dsrdump", result.path], capture_output=True, check=True)
-            assert [line for line in dump.stderr.decode().splitlines() if _UNCHECKED not in line] == []
+            assert [line for line in dump.stderr.decode().splitlines() if not _UNCHECKED.search(line)] == []
 
 
 @pytest.mark.needs("dciodvfy", "dsrdump")
@@ -88,14 +96,15 @@ class TestValidators:
             del view.ImagerPixelSpacing, view.PatientOrientation
         assert_valid(samples.files(samples.examine(views)))
 
-    @pytest.mark.parametrize(("character_set", "name"), NAMES.items())
-    def test_her_name_and_our_own_text_survive_any_character_set(self, character_set, name):
+    @pytest.mark.parametrize(("character_set", "texts"), IN_UTF_8 + TOO_LONG_IN_UTF_8)
+    def test_her_name_and_our_own_text_survive_any_character_set(self, character_set, texts):
         view = mammography.mammogram(3)[0]
-        view.SpecificCharacterSet, view.PatientName = character_set, name
+        view.update({"SpecificCharacterSet": character_set} | texts)
         results = samples.files(replace(samples.examine([view]), notes=("Age ≥ 50.",)))
         assert_valid(results)
-        assert {str(pydicom.dcmread(result.path).PatientName) for result in results} == {name}
-        said = "Age >= 50." if character_set == "ISO_IR 144" else "Age ≥ 50."
+        for result in results:
+            assert {keyword: pydicom.dcmread(result.path).get(keyword) for keyword in texts} == texts
+        said = "Age ≥ 50." if (character_set, texts) in IN_UTF_8 else "Age >= 50."
         assert said in samples.paragraph(pydicom.dcmread(results[0].path), "Comment")
 
     def test_a_control_character_in_a_quoted_description_spoils_no_report(self):
@@ -106,6 +115,7 @@ class TestValidators:
     def test_results_on_a_view_with_odd_display_attributes_are_valid(self):
         view = mammography.mammogram(3)[0]
         view.PatientOrientation, view.VOILUTFunction = ["p", "sideways"], "CURVED"
+        view.RescaleSlope, view.RescaleIntercept = 0, 0
         assert_valid(samples.files(samples.examine([view])))
 
     @pytest.mark.parametrize(
