@@ -42,13 +42,13 @@ COLUMNS = (
 class MriCohort:
     """`breasts` has the good rows, indexed by line, with the table's columns and these:
 
-    woman           her ID without leading zeros
+    woman           her ID in capitals, without leading zeros
     diagnosis       1: malignant at this exam. 0: no cancer for 2 years. NaN: neither is known.
     risk            1 or 0 by the outcome of the next exam within 15 months; NaN unless read as BI-RADS 1–3
     next_line       the line of this breast's next exam within 15 months; NA without one
     cancer_date     this breast's next cancer; NaT without one
     follow_up_days  from the exam to that cancer, or else to the last news of her
-    outline         the tumour's outline as a Path; NA without one, or when the biopsy was benign
+    outline         the tumour's outline as a Path; NA without one, or when the finding proved benign
     weight          1 where the table has no such column
     exclusion       why this row has no labels and no outline; NA for most
     """
@@ -73,7 +73,8 @@ def read_cohort(table: Path, other_columns: Mapping[str, Column] | None = None) 
     doubtful_women = {*_woman(read.bad_rows), *rows.loc[~good, "woman"]}
 
     breasts = _with_labels(rows[good])
-    outlined = breasts["outline"].notna() & (breasts["biopsy_result"] != "benign")
+    benign = (breasts["biopsy_result"] == "benign") | (breasts["diagnosis"] == 0)
+    outlined = breasts["outline"].notna() & ~benign
     paths = [table.parent / name.replace("\\", "/") for name in breasts.loc[outlined, "outline"]]
     breasts["outline"] = pd.Series(paths, breasts.index[outlined], object)
     breasts["exclusion"] = registry.first_reason(
@@ -94,7 +95,7 @@ def clinical_row(row: Any) -> ClinicalRow:
 
 
 def _woman(rows: pd.DataFrame) -> pd.Series:
-    return rows["patient_id"].astype("str").str.lstrip("0")
+    return rows["patient_id"].astype("str").str.upper().str.lstrip("0")
 
 
 def _faults(rows: pd.DataFrame) -> dict[str, pd.Series]:

@@ -93,12 +93,10 @@ class StreamingUNet:
         corner, size = _box(mask.any(axis=0))
         start, shape = np.array([occupied[0], *corner]), np.array([np.ptp(occupied) + 1, *size])
         # One copy to the device and one back: between them nothing waits for a GPU.
-        stack = self._stack(channels, start - MARGIN, shape + np.multiply(MARGIN, 2))
-        logits = stack.new_empty(shape.tolist())
+        encoded = self._encode(self._slices(channels, start - MARGIN, shape + np.multiply(MARGIN, 2)))
+        logits = self._head.new_empty(shape.tolist())
         with full_precision():
-            for plane, wanted, levels in zip(
-                logits, cut(mask, start, shape), self._encode(stack), strict=True
-            ):
+            for plane, wanted, levels in zip(logits, cut(mask, start, shape), encoded, strict=True):
                 if wanted.any():
                     inner, inner_size = _box(wanted, _BOX_STEP)
                     last = self._decode(_narrowed(levels, inner, np.maximum(size - inner_size, inner)))
@@ -114,22 +112,24 @@ class StreamingUNet:
         with full_precision():
             found = {
                 index: self._to_features(self._decode(levels))
-                for index, levels in enumerate(self._encode(self._stack(patch, (0, 0, 0), patch.shape[1:])))
+                for index, levels in enumerate(self._encode(self._slices(patch, (0, 0, 0), patch.shape[1:])))
                 if index in indices
             }
         return torch.cat([found[index] for index in indices]).cpu().numpy()
 
-    def _stack(self, channels: np.ndarray, start: Lengths, shape: Lengths) -> Tensor:
-        """A box of the channels on the device, as (slices, 3, rows, columns)."""
-        stack = self._head.new_zeros(shape[0], len(channels), *shape[1:])
-        in_volume, in_box = overlap(start, shape, channels.shape[1:])
-        stack.transpose(0, 1)[in_box] = torch.from_numpy(channels[in_volume]).to(stack.device)
-        return stack
+    def _slices(self, channels: np.ndarray, start: Lengths, shape: Lengths) -> Iterator[Tensor]:
+        """A box of the channels on the device, slice by slice, with zeros outside the volume."""
+        in_volume, (_, depth, rows, columns) = overlap(start, shape, channels.shape[1:])
+        inside = torch.from_numpy(channels[in_volume]).to(self._head.device)
+        for index in range(shape[0]):
+            image = self._head.new_zeros(1, len(channels), *shape[1:])
+            if depth.start <= index < depth.stop:
+                image[0, :, rows, columns] = inside[:, index - depth.start]
+            yield image
 
-    def _encode(self, stack: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    def _encode(self, slices: Iterable[Tensor]) -> Iterator[tuple[Tensor, ...]]:
         """For each output slice, the four levels at that slice."""
-        threes = (stack[first : first + 3].flatten(0, 1)[None] for first in range(len(stack) - 2))
-        stems = (self._stem(_channels_last(three)).relu_() for three in threes)
+        stems = (self._stem(_channels_last(torch.cat(three, dim=1))).relu_() for three in _threes(slices))
         shares = (self._shares(stem).chunk(3, dim=1) for stem in stems)
         top = ((a[0] + b[1]).add_(c[2]).relu_() for a, b, c in _threes(shares))
         stream: Iterator[tuple[Tensor, ...]] = ((image,) for image in top)
@@ -160,20 +160,24 @@ def _descend(
     width = convolutions[0].weight.shape[1]
     # On the CPU a depthwise convolution pools five times as fast as avg_pool2d.
     mean = convolutions[0].weight.new_full((width, 1, 3, 3), 1 / 27)
-    pooled = ((levels, F.conv2d(levels[-1], mean, stride=2, groups=width)) for levels in stream)
-    for (_, before), (levels, at), (_, after) in _threes(pooled, dilation):
-        image = (before + at).add_(after)
-        for convolution in convolutions:
-            image = convolution(image).relu_()
-        yield (*levels, image)
+    waiting: deque[tuple[Tensor, ...]] = deque(maxlen=dilation + 1)
+    pooled: deque[Tensor] = deque(maxlen=2 * dilation + 1)
+    for levels in stream:
+        waiting.append(levels)
+        pooled.append(F.conv2d(levels[-1], mean, stride=2, groups=width))
+        if len(pooled) == pooled.maxlen:
+            image = (pooled[0] + pooled[dilation]).add_(pooled[-1])
+            for convolution in convolutions:
+                image = convolution(image).relu_()
+            yield (*waiting[0], image)
 
 
-def _threes[T](items: Iterable[T], dilation: int = 1) -> Iterator[tuple[T, T, T]]:
-    recent: deque[T] = deque(maxlen=2 * dilation + 1)
+def _threes[T](items: Iterable[T]) -> Iterator[tuple[T, ...]]:
+    recent: deque[T] = deque(maxlen=3)
     for item in items:
         recent.append(item)
-        if len(recent) == recent.maxlen:
-            yield recent[0], recent[dilation], recent[-1]
+        if len(recent) == 3:
+            yield tuple(recent)
 
 
 def _box(mask: np.ndarray, step: int = 1) -> tuple[np.ndarray, np.ndarray]:

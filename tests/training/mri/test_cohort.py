@@ -86,7 +86,7 @@ def test_the_order_of_rows_changes_no_label(tmp_path, random):
     lines = [f"{name},R,{exam}" for name, (exams, _) in HISTORIES.items() for exam in exams]
     results = [
         cohort_of(tmp_path, *order)
-        .breasts.set_index(["woman", "exam_date"])
+        .breasts.set_index(["patient_id", "exam_date"])
         .sort_index()[["diagnosis", "risk"]]
         for order in (lines, random.sample(lines, len(lines)))
     ]
@@ -112,8 +112,10 @@ def test_a_bad_row_is_named_and_takes_her_other_labels_with_it(tmp_path, line, m
     assert cohort.breasts["diagnosis"].isna().tolist() == [True, False]
 
 
-def test_an_id_that_lost_its_leading_zeros_is_the_same_woman(tmp_path):
-    assert cohort_of(tmp_path, "007,L,2020-01-10,1", "7,L,2021-01-10,6").breasts["risk"].iloc[0] == 1
+@pytest.mark.parametrize(("first", "later"), [("007", "7"), ("ab1", "AB1")])
+def test_an_id_without_its_leading_zeros_or_in_another_case_is_the_same_woman(tmp_path, first, later):
+    cohort = cohort_of(tmp_path, f"{first},L,2020-01-10,1", f"{later},L,2021-01-10,6")
+    assert cohort.breasts["risk"].iloc[0] == 1
 
 
 def test_outlines_lie_beside_the_table_and_count_only_as_tumours(tmp_path):
@@ -122,6 +124,7 @@ def test_outlines_lie_beside_the_table_and_count_only_as_tumours(tmp_path):
         r"A,L,2020-01-10,6,,,,outlines\a.nii",
         "B,L,2020-01-10,4,benign,2020-01-20,,b.nii",
         "C,L,2020-01-10,4,malignant,2020-01-20,,c.nii,yes",
+        "D,L,2020-01-10,3,,,2023-01-10,d.nii",
     ).breasts
     assert breasts["outline"].dropna().tolist() == [tmp_path / "outlines" / "a.nii"]
 

@@ -179,7 +179,8 @@ def test_one_study_under_two_pseudonyms_is_left_out(source, work):
     def rename(table):
         table["patient_id"] = ["twin", *("x" + table["patient_id"][1:])]
 
-    assert not {"twin", "xPH0000"} & set(select_breasts(edited(source, rename), RECIPE, work)["woman"])
+    kept = set(select_breasts(edited(source, rename), RECIPE, work)["patient_id"])
+    assert kept == {f"xPH000{number}" for number in range(1, 7)}
 
 
 def test_an_outline_in_the_other_breast_is_not_learnt_from(source, work):
