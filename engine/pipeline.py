@@ -9,10 +9,12 @@ from pathlib import Path
 from engine.assessment import Assessment, ShadowScore, summarise
 from engine.bundle import Bundle
 from engine.clinical import ClinicalRow
-from engine.errors import Reason, Refusal
+from engine.errors import NotScored, Reason, Refusal
 from engine.findings import Findings
 from engine.mammography.measure import measure_mammogram
-from engine.models import Models
+from engine.models import Models, Scored
+from engine.mri.findings import Mri
+from engine.mri.scores import MriScores
 from engine.options import Options
 from engine.reports.edition import Edition
 from engine.risk.estimate import estimate_risk, reason_for_no_risk
@@ -85,27 +87,35 @@ class Assessor:
     def _mri(
         self, findings: Findings, clinical: ClinicalRow, prior: Study | None
     ) -> tuple[Findings, tuple[ShadowScore, ...]]:
-        # SimpleITK is loaded only by workers that meet an MRI.
-        from engine.mri.measure import measure_mri
-
-        mri = measure_mri(findings.study, self.options)
-        scored = self.models.score_mri(mri, findings.study.patient, clinical)
-        if scores := scored.shown:
-            breasts = {
-                side: replace(mri.breasts[side], regions=breast.regions)
-                for side, breast in scores.breasts.items()
-            }
-            mri = replace(mri, breasts={**mri.breasts, **breasts})
+        mri, scored = self._measure_mri(findings.study, clinical)
         if prior:
-            from engine.mri.priors import compare_with_prior
-
             try:
-                mri = compare_with_prior(
-                    mri, measure_mri(_checked_prior(prior, findings.study), self.options)
-                )
-            except Refusal as refusal:
-                mri = replace(mri, notes=(*mri.notes, f"Not compared with the prior exam. {refusal}"))
-        return replace(findings, mri=mri, mri_scores=scores, notes=mri.notes + scored.notes), scored.shadow
+                mri = self._compare(mri, scored.shown, _checked_prior(prior, findings.study))
+            except (Refusal, NotScored) as why:
+                mri = replace(mri, notes=(*mri.notes, f"Not compared with the prior exam. {why}"))
+        notes = mri.notes + scored.notes
+        return replace(findings, mri=mri, mri_scores=scored.shown, notes=notes), scored.shadow
+
+    def _measure_mri(
+        self, study: Study, clinical: ClinicalRow, *, with_models: bool = True
+    ) -> tuple[Mri, Scored[MriScores]]:
+        """A model that may be shown brings its own regions."""
+        from engine.mri.measure import measure_mri  # SimpleITK is loaded only by workers that meet an MRI
+
+        mri = measure_mri(study, self.options)
+        scored = self.models.score_mri(mri, study.patient, clinical) if with_models else Scored(None, (), ())
+        found = scored.shown.breasts if scored.shown else {}
+        breasts = {side: replace(mri.breasts[side], regions=found[side].regions) for side in found}
+        return replace(mri, breasts={**mri.breasts, **breasts}), scored
+
+    def _compare(self, mri: Mri, scores: MriScores | None, prior: Study) -> Mri:
+        """Sizes by two methods differ for an unchanged lesion, so both exams must be measured by one."""
+        from engine.mri.priors import compare_with_prior
+
+        earlier, scored = self._measure_mri(prior, ClinicalRow(), with_models=bool(scores))
+        if scores and not (scored.shown and scored.shown.model.version == scores.model.version):
+            raise NotScored("The model that found these regions does not apply to it.")
+        return compare_with_prior(mri, earlier)
 
 
 def refuse(study: Study, refusal: Refusal, options: Options, out: Path, edition: Edition) -> Assessment:

@@ -1,6 +1,7 @@
 import json
 import math
 from dataclasses import FrozenInstanceError, replace
+from types import SimpleNamespace
 
 import pydicom
 import pytest
@@ -8,7 +9,10 @@ import pytest
 import engine
 from engine import pipeline
 from engine.errors import Reason
+from engine.models import Models, Scored
 from engine.options import Options
+from engine.study import read_studies
+from engine.terms import Side
 from training.phantoms import mri
 from training.phantoms.identity import write
 from training.phantoms.mammography import mammogram
@@ -127,3 +131,21 @@ def test_another_womans_exam_or_a_later_one_is_no_prior(assess, tmp_path, prior,
     found = assess(mri.exam(3), prior=tmp_path / "prior")
     assert found.breasts.left.regions[0].is_new is None
     assert why in found.notes[-1]
+
+
+@pytest.mark.parametrize(("prior_version", "sizes_mm"), [("same", (99, 77)), ("other", (99, None))])
+def test_a_models_region_is_compared_only_with_the_same_models(
+    tmp_path, monkeypatch, prior_version, sizes_mm
+):
+    answers = iter([("same", 99), (prior_version, 77)])
+
+    def score(self, exam, *_):
+        version, size_mm = next(answers)
+        regions = (replace(exam.breasts[Side.LEFT].regions[0], size_mm=size_mm),)
+        breasts = {Side.LEFT: SimpleNamespace(regions=regions)}
+        return Scored(SimpleNamespace(model=SimpleNamespace(version=version), breasts=breasts), (), ())
+
+    monkeypatch.setattr(Models, "score_mri", score)
+    [study], [prior] = (read_studies(write(mri.exam(3, year=y), tmp_path / str(y))) for y in (0, -1))
+    [region] = pipeline.Assessor().examine(study, prior=prior).mri.breasts[Side.LEFT].regions
+    assert (region.size_mm, region.change and region.change.prior_size_mm) == sizes_mm
