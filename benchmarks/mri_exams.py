@@ -1,7 +1,8 @@
 """The real MRI exams as arrays, and ways to make them look as if another site had taken them."""
 
 import json
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache
@@ -45,9 +46,8 @@ class Exam:
         visit = Visit(seed=0, modality=Modality.MRI, day=day)
         return store(phases, self.grid, self.times_s, visit, fat_saturated=False, **storage)
 
-    def measured(self, folder: Path, day: date = EXAM_DAY) -> Mri:
-        [study] = read_studies(write(self.datasets(day, layout=Layout.ENHANCED_EACH), folder))
-        return measure_mri(study, Options())
+    def measured(self, day: date = EXAM_DAY) -> Mri:
+        return measured(self.datasets(day, layout=Layout.ENHANCED_EACH))
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray], **fields: Any) -> "Exam":
         return replace(self, phases=tuple(map(change, self.phases)), **fields)
@@ -60,6 +60,12 @@ class Exam:
             a * indices[0] + b * indices[1] + c * indices[2] + start
             for (a, b, c), start in zip(self.grid.affine[:3, :3].tolist(), starts, strict=True)
         ]
+
+
+def measured(images: Iterable[Dataset]) -> Mri:
+    with tempfile.TemporaryDirectory() as folder:
+        [study] = read_studies(write(images, Path(folder)))
+        return measure_mri(study, Options())
 
 
 @cache
@@ -118,7 +124,7 @@ def reflected(exam: Exam) -> Exam:
 
 def with_bright_fat(exam: Exam) -> Exam:
     """As if fat were not suppressed: before the chest muscles, what is dark gains twice gland's signal."""
-    view, anatomy = _anatomy(exam)
+    view, anatomy = anatomy_of(exam)
     fatty = np.any([outline.mask for outline in anatomy.outlines], axis=0) | (anatomy.depth_mm < 10)
     fatty = view.expand(fatty & (anatomy.depth_mm > 2))
     pre = smoothed(exam.phases[0], exam.grid, 0.6)
@@ -129,7 +135,7 @@ def with_bright_fat(exam: Exam) -> Exam:
 
 def without_air(exam: Exam) -> Exam:
     """Some scanners set the noise around the body to zero."""
-    view, anatomy = _anatomy(exam)
+    view, anatomy = anatomy_of(exam)
     body = view.expand(ndimage.maximum_filter(anatomy.depth_mm > 0, 3))
     return exam.mapped(lambda phase: phase * body)
 
@@ -186,7 +192,7 @@ def _lesion_signals(exam: Exam) -> list[float]:
     return [float(phase[near][gain > np.percentile(gain, 90) / 2].mean()) for phase in exam.phases]
 
 
-def _anatomy(exam: Exam) -> tuple[Upright, Anatomy]:
+def anatomy_of(exam: Exam) -> tuple[Upright, Anatomy]:
     view = Upright(exam.grid, 2)
     phases = [view.reduce(phase) for phase in exam.phases]
     body = find_body(np.mean(phases, axis=0), view.grid)

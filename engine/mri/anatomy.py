@@ -15,6 +15,7 @@ from engine.terms import Side
 
 _OFF_MIDLINE_MM = 25
 _LEAST_HEIGHT_MM = 25
+_FLAT_TIP_MM = 20
 _REACH_MM = (110, 35, 100)  # from the nipple up and down, behind the wall under it, and sideways
 NO_BREAST = "No breast was found in the dynamic series. Check that these are the right images."
 
@@ -24,7 +25,7 @@ class Outline:
     side: Side
     mask: np.ndarray  # from the skin to the chest wall
     apex_lps_mm: np.ndarray  # the foremost skin in view
-    has_nipple: bool  # the apex is the nipple, and not where the field of view cuts the breast
+    has_nipple: bool  # the apex can be taken for the nipple
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,26 +50,32 @@ def find_anatomy(
     for mound, side in zip(mounds, _sides(mounds, grid, said_side), strict=True):
         wall = find_wall(votes, body, mound, 1 if side is Side.LEFT else -1)
         mask = _between(body, mound, wall, parts)
-        inset_mm = np.minimum(mound.apex, np.subtract(grid.shape, mound.apex) - 1) * grid.spacing_mm
-        apex_lps_mm = grid.to_lps_mm(np.array(mound.apex))
         if mask.any():
-            outlines.append(
-                Outline(side=side, mask=mask, apex_lps_mm=apex_lps_mm, has_nipple=inset_mm.min() > 3)
-            )
+            apex_lps_mm, has_nipple = grid.to_lps_mm(np.array(mound.apex)), _ends_in_nipple(mound, grid)
+            outlines.append(Outline(side=side, mask=mask, apex_lps_mm=apex_lps_mm, has_nipple=has_nipple))
     if not outlines:
         raise Refusal(Reason.NO_BREAST_FOUND, NO_BREAST)
     return Anatomy(grid=grid, outlines=tuple(outlines), depth_mm=body.depth_mm, fat_saturated=fat_saturated)
 
 
-def looks_like_breasts(body: Body) -> bool:
-    """Two mounds with a cleft, or one beside the midline. A head or an abdomen is one, on the midline."""
+def breasts_height_mm(body: Body | None) -> float:
+    """0 unless there are two mounds with a cleft, or one beside the midline, where no head or abdomen lies."""
+    if body is None:
+        return 0.0
     mounds = find_mounds(body)
     offsets_mm = [body.grid.to_lps_mm(np.array(mound.apex))[0] for mound in mounds]
-    if min(mound.height_mm for mound in mounds) < _LEAST_HEIGHT_MM:
-        return False
     if len(mounds) == 2:
-        return offsets_mm[0] < -_OFF_MIDLINE_MM and offsets_mm[1] > _OFF_MIDLINE_MM
-    return abs(offsets_mm[0]) > 2 * _OFF_MIDLINE_MM
+        in_place = offsets_mm[0] < -_OFF_MIDLINE_MM and offsets_mm[1] > _OFF_MIDLINE_MM
+    else:
+        in_place = abs(offsets_mm[0]) > 2 * _OFF_MIDLINE_MM
+    height_mm = min(mound.height_mm for mound in mounds)
+    return height_mm if in_place and height_mm >= _LEAST_HEIGHT_MM else 0.0
+
+
+def _ends_in_nipple(mound: Mound, grid: Grid) -> bool:
+    """Not where the field of view cuts the breast, nor where it lies flat on the coil."""
+    inset_mm = np.minimum(mound.apex, np.subtract(grid.shape, mound.apex) - 1) * grid.spacing_mm
+    return bool(inset_mm[1] > 0 and inset_mm[::2].min() > 3 and mound.tip_radius_mm < _FLAT_TIP_MM)
 
 
 def _sides(mounds: Sequence[Mound], grid: Grid, said: Side | None) -> list[Side]:

@@ -32,7 +32,7 @@ class Body:
         return (self.depth_mm > 4) & (self.depth_mm < 9)
 
     def fat_is_dark(self, pre: np.ndarray, late: np.ndarray) -> bool:
-        """Vessels and gland outshine suppressed fat, before contrast and after. Bright fat they just reach."""
+        """Vessels and gland outshine suppressed fat, before contrast and after; bright fat they reach."""
         forward = np.arange(pre.shape[1])[:, None] < np.percentile(self.front[self.front < pre.shape[1]], 75)
         layer = self.subcutaneous & forward
         window = np.ceil(40 / self.grid.spacing_mm).astype(int)
@@ -42,12 +42,13 @@ class Body:
         if not (near := forward & (self.depth_mm > 4) & (share > 0.03)).any():
             return True
         fat = total[near] / share[near] + 1e-6
+        before = ndimage.uniform_filter(pre, 3)[near] / fat
+        if np.percentile(before, 99) < _OVER_SUPPRESSED_FAT:
+            return False
         risen = (late - ndimage.maximum_filter(pre, 3))[near] / fat  # by more than motion can explain
         enhancing = risen >= np.percentile(risen, 99)
-        before, after = (
-            np.median((part[near] / fat)[enhancing]) for part in (ndimage.uniform_filter(pre, 3), late)
-        )
-        return bool(np.sqrt(abs(before * after)) > _OVER_SUPPRESSED_FAT)
+        both = np.median(before[enhancing]) * np.median((late[near] / fat)[enhancing])
+        return bool(np.sqrt(abs(both)) > _OVER_SUPPRESSED_FAT)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Mound:
     """A breast as the outline shows it."""
 
     apex: tuple[int, int, int]
+    tip_radius_mm: float  # how far from the apex the skin reaches as far forward
     columns: slice  # its share of the grid from right to left
     height_mm: float  # above the lowest skin beside, above or below it
     cleft: tuple[int, int] | None  # (back, left) of the skin over the breastbone, when both breasts are there
@@ -116,11 +118,13 @@ def find_mounds(body: Body) -> list[Mound]:
     mounds = []
     for columns in shares:
         part = forward_mm[:, columns]
-        up, left = np.rint(np.argwhere(part >= part.max() - 0.5).mean(axis=0)).astype(int).tolist()
+        tip = np.argwhere(part >= part.max() - 0.5)
+        up, left = np.rint(tip.mean(axis=0)).astype(int).tolist()
+        radius_mm = float(np.linalg.norm((tip - (up, left)) * spacing[::2], axis=1).max())
         left += columns.start
         skin = part[body.front[:, columns] < body.grid.shape[1]]
         height_mm = float(part.max() - np.percentile(skin, 10)) if skin.size else 0.0
-        mounds.append(Mound((up, int(body.front[up, left]), left), columns, height_mm, cleft))
+        mounds.append(Mound((up, int(body.front[up, left]), left), radius_mm, columns, height_mm, cleft))
     return mounds
 
 

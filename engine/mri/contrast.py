@@ -1,6 +1,7 @@
 """Where contrast arrived, by the pixels. Headers propose the phases and their order; this confirms them."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ from engine.mri.findings import Grid
 from engine.mri.grids import smoothed, voxel_ml
 from engine.mri.phases import ORDER_UNKNOWN, Phase, times_s
 from engine.mri.series import NO_CONTRAST, NO_PRE_CONTRAST
+from engine.mri.threads import in_threads
 
 _LEAST_ENHANCING_ML = 0.1
 _LEAST_GAIN_STEP = 1.2
@@ -24,17 +26,18 @@ _LONGEST_FIRST_STEP_S = 120
 def confirmed_phases(phases: Sequence[Phase], volumes: Sequence[np.ndarray], body: Body) -> list[int]:
     """Which phases to use: the last before contrast, then those after. `volumes` are on the body's grid."""
     grid = body.grid
-    soft = [smoothed(volume, grid, 1.0) for volume in volumes]
+    soft = in_threads(lambda volume: smoothed(volume, grid, 1.0), volumes)
     alike = _of_one_kind([volume[body.subcutaneous] for volume in soft])
     first = phases[alike[0]]
     by_numbers = first.images[0].temporal_index is None and times_s([phases[i] for i in alike]) is None
     if by_numbers and not _every_slice_enhances([volumes[index] for index in alike], first, grid):
         raise Refusal(Reason.PHASE_ORDER_UNKNOWN, ORDER_UNKNOWN)
     level = float(np.percentile(soft[alike[0]][::2, ::2, ::2], 95))
+    brightest_near = cache(lambda index: ndimage.maximum_filter(soft[index], 3))
 
     def risen_ml(before: int, after: int, factor: float = 1.4) -> float:
         """What is brighter than anything within a voxel of it was, which motion cannot explain."""
-        near = ndimage.maximum_filter(soft[before], 3)
+        near = brightest_near(before)
         return np.count_nonzero(soft[after] > np.maximum(factor * near, near + 0.15 * level)) * voxel_ml(grid)
 
     risen = [0.0, *(risen_ml(alike[0], index) for index in alike[1:])]

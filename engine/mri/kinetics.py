@@ -31,6 +31,7 @@ _LEAST_KEPT = 0.15  # of the initial enhancement
 _LEAST_VOXELS = 8
 _VESSEL_RADIUS_MM = 2.1
 _SKIN_MM = 3.5
+_WALL_MM = 3
 _NIPPLE_MM = 10
 _MOST_PEAKS = 40
 _CURVE_WEIGHTS = {Curve.WASHOUT: 1.0, Curve.PLATEAU: 0.85, None: 0.85, Curve.PERSISTENT: 0.6}
@@ -43,7 +44,7 @@ class Uptake:
     box: Box  # on the breast's grid
     view: Upright  # of that box
     apex_lps_mm: np.ndarray
-    inside: np.ndarray  # the breast
+    inside: np.ndarray  # the breast, clear of the chest wall
     gain: np.ndarray
     thick: np.ndarray  # the gain without whatever is thinner than a vessel
     least: np.ndarray  # the gain that counts as enhancing
@@ -61,17 +62,23 @@ def measure_uptake(breast: Breast, anatomy: Anatomy, apex_lps_mm: np.ndarray) ->
     level = pre[inside] if dynamic.fat_saturated else -pre[inside]
     background = max(0.0, float(np.median(gain[inside][level >= np.percentile(level, 80)])))
     gain *= resampled(anatomy.depth_mm, anatomy.grid, view.grid) > _SKIN_MM
-    thick = ndimage.grey_opening(gain, footprint=ball(view.grid, _VESSEL_RADIUS_MM))
+    # The wall is known to a few millimetres, and its vessels and lymph nodes enhance.
+    clear = int(np.ceil(_WALL_MM / view.grid.spacing_mm[1]))
+    inside[:, :-clear] &= inside[:, clear:]
     return Uptake(
         box=box,
         view=view,
         apex_lps_mm=apex_lps_mm,
         inside=inside,
         gain=gain,
-        thick=thick,
+        thick=without_vessels(gain, view.grid),
         least=least,
         background=background,
     )
+
+
+def without_vessels(gain: np.ndarray, grid: Grid) -> np.ndarray:
+    return ndimage.grey_opening(gain, footprint=ball(grid, _VESSEL_RADIUS_MM))
 
 
 def least_gain(pre: np.ndarray, gain: np.ndarray, inside: np.ndarray, fat_saturated: bool) -> np.ndarray:
@@ -137,13 +144,14 @@ def _is_vessel(uptake: Uptake, box: Box, part: np.ndarray) -> bool:
         return True
     if width_mm > 5 + 0.5 * grid.spacing_mm.max():
         return False
+    if ((indices == 0) | (indices == np.subtract(grid.shape, 1))).any():  # it runs out of the field of view
+        return True
     gains = uptake.gain[tuple(indices.T)]
     peak, reach = indices[gains.argmax()], np.ceil(20 / grid.spacing_mm).astype(int)
     start = np.maximum(0, peak - reach)
     near = uptake.gain[tuple(map(slice, start, peak + reach + 1))]
-    near = near - ndimage.grey_opening(
-        near, np.ceil(11 / grid.spacing_mm).astype(int) | 1
-    )  # less the gland's
+    gland = ndimage.grey_opening(near, np.ceil(11 / grid.spacing_mm).astype(int) | 1)
+    near = near - gland
     at = tuple(peak - start)
     course = np.argwhere(joined(near >= (0.25 if length_mm > 2 * width_mm else 0.4) * near[at], at))
     return bool(np.linalg.norm(np.ptp(course, axis=0) * grid.spacing_mm) > 24)

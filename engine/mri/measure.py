@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from engine.errors import LeftOut
 from engine.mri import sequences
-from engine.mri.anatomy import Anatomy, Outline, find_anatomy
+from engine.mri.anatomy import Outline, find_anatomy
 from engine.mri.contrast import capped_times_s
 from engine.mri.findings import WHOLE, Breast, Dynamic, Mri
 from engine.mri.grids import Upright, box_around, cropped
@@ -17,6 +17,7 @@ from engine.mri.kinetics import Uptake, find_regions, measure_uptake
 from engine.mri.phases import Phase
 from engine.mri.registration import find_motion
 from engine.mri.series import DynamicSeries, one_header_a_series
+from engine.mri.threads import in_threads
 from engine.mri.tissue import find_gland, measure_tissue
 from engine.options import Options
 from engine.study import Study, text
@@ -41,7 +42,8 @@ def measure_mri(study: Study, options: Options) -> Mri:
     seen: dict[Side, _Seen] = {}
     for series in selection.dynamics:
         seen = _read(series, confirm(series, study)) | seen
-    breasts = {side: _measured(seen[side], seen.get(side.other)) for side in Side if side in seen}
+    sides = [side for side in Side if side in seen]
+    breasts = {b.side: b for b in in_threads(lambda side: _measured(seen[side], seen.get(side.other)), sides)}
     used = {i.frame.instance.uid for one in seen.values() for phase in one.phases for i in phase.images}
     return Mri(
         breasts=breasts,
@@ -52,9 +54,7 @@ def measure_mri(study: Study, options: Options) -> Mri:
             if instance.uid not in used
         ),
         implant=any(sequences.says_implant(header) for header in one_header_a_series(study)),
-        notes=tuple(
-            dict.fromkeys([*selection.notes, *(n for b in breasts.values() for n in _notes(b, breasts))])
-        ),
+        notes=(*selection.notes, *_notes(list(breasts.values()))),
     )
 
 
@@ -67,7 +67,8 @@ def _read(series: DynamicSeries, confirmed: Confirmed) -> dict[Side, _Seen]:
         said_fat_saturated=sequences.says_fat_saturated(header),
         said_side=sequences.said_side(header),
     )
-    _correct_motion(confirmed, anatomy)
+    for outline in anatomy.outlines:
+        _correct_motion(confirmed, outline, anatomy.outlines)
     kind = "fat-saturated" if anatomy.fat_saturated else "without fat saturation"
     dynamic = Dynamic(
         grid=series.grid,
@@ -79,10 +80,10 @@ def _read(series: DynamicSeries, confirmed: Confirmed) -> dict[Side, _Seen]:
         protocol=f"{text(header, 'ManufacturerModelName') or 'unnamed scanner'}, {series.plane}, {kind}",
         series_names=tuple(dict.fromkeys(phase.series_name for phase in phases)),
     )
-    seen = {}
-    for outline in anatomy.outlines:
+
+    def see(outline: Outline) -> _Seen:
         breast = _outlined(outline, dynamic, view)
-        seen[outline.side] = _Seen(
+        return _Seen(
             breast=breast,
             phases=phases,
             uptake=measure_uptake(breast, anatomy, outline.apex_lps_mm),
@@ -90,26 +91,28 @@ def _read(series: DynamicSeries, confirmed: Confirmed) -> dict[Side, _Seen]:
             mask=outline.mask,
             depth_mm=anatomy.depth_mm,
         )
-    return seen
+
+    return {seen.breast.side: seen for seen in in_threads(see, anatomy.outlines)}
 
 
-def _correct_motion(confirmed: Confirmed, anatomy: Anatomy) -> None:
-    """Register the phases to the first post-contrast one, in place, in a box around each breast."""
+def _correct_motion(confirmed: Confirmed, outline: Outline, outlines: Sequence[Outline]) -> None:
+    """Register the phases to the first post-contrast one, in place, in and just around one breast."""
     volumes, coarse, view = confirmed.volumes, confirmed.coarse, confirmed.view
-    for outline in anatomy.outlines:
-        near = box_around(outline.mask, view.grid, 6)
-        where = ndimage.maximum_filter(outline.mask[near], 3)
-        mask = np.zeros_like(outline.mask)
-        mask[near] = where
-        for other in anatomy.outlines:
-            if other is not outline:
-                mask &= ~other.mask
-        stored = view.expand(mask)
-        box = box_around(stored, view.source, 6)
-        grid = cropped(view.source, box)
-        for index in {*range(len(volumes))} - {1}:
-            warp = find_motion(coarse[1][near], coarse[index][near], cropped(view.grid, near), where)
-            warp.undo(volumes[index][box], grid, stored[box])
+    near = box_around(outline.mask, view.grid, 6)
+    where = ndimage.maximum_filter(outline.mask[near], 3)
+    mask = np.zeros_like(outline.mask)
+    mask[near] = where
+    for other in outlines:
+        if other is not outline:
+            mask &= ~other.mask
+    stored = view.expand(mask)
+    box = box_around(stored, view.source, 6)
+
+    def correct(index: int) -> None:
+        warp = find_motion(coarse[1][near], coarse[index][near], cropped(view.grid, near), where)
+        warp.undo(volumes[index][box], cropped(view.source, box), stored[box])
+
+    in_threads(correct, [0, *range(2, len(volumes))])
 
 
 def _outlined(outline: Outline, dynamic: Dynamic, view: Upright) -> Breast:
@@ -142,18 +145,20 @@ def _measured(seen: _Seen, other: _Seen | None) -> Breast:
     )
 
 
-def _notes(breast: Breast, breasts: dict[Side, Breast]) -> list[str]:
-    dynamic, side = breast.dynamic, breast.side
+def _notes(breasts: Sequence[Breast]) -> list[str]:
+    dynamics = [breast.dynamic for breast in breasts]
+    cut = [breast.side for breast in breasts if breast.fibroglandular_volume_ml is None]
     remarks = {
-        f"Only the {side} breast was found in the dynamic series.": len(breasts) == 1,
-        "There is one post-contrast phase, so washout was not assessed.": len(dynamic.phases) == 2,
+        f"Only the {breasts[0].side} breast was found in the dynamic series.": len(breasts) == 1,
+        "There is one post-contrast phase, so washout was not assessed.": any(
+            len(dynamic.phases) == 2 for dynamic in dynamics
+        ),
         "The phases' times are not recorded. Their order was taken from their numbers and agrees with the "
-        "images.": dynamic.times_s is None,
-        "The dynamic series has no fat saturation, so motion can hide or mimic a small region.": (
-            not dynamic.fat_saturated
+        "images.": any(dynamic.times_s is None for dynamic in dynamics),
+        "The dynamic series has no fat saturation, so motion can hide or mimic a small region.": any(
+            not dynamic.fat_saturated for dynamic in dynamics
         ),
-        f"The field of view cuts through the {side} breast, so its fibroglandular volume is not given.": (
-            breast.fibroglandular_volume_ml is None
-        ),
+        f"The field of view cuts through {f'the {cut[0]} breast' if len(cut) == 1 else 'both breasts'}, so "
+        "the fibroglandular volume is not given.": bool(cut),
     }
     return [remark for remark, applies in remarks.items() if applies]

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from engine.mri.findings import Box, Breast, Change, Grid, Mri, Region
 from engine.mri.grids import Upright, box_around, cropped, joined, points_of, smoothed, to_indices
-from engine.mri.kinetics import METHOD, least_gain
+from engine.mri.kinetics import METHOD, least_gain, without_vessels
 from engine.mri.regions import describe_region
 from engine.mri.registration import Warp, local_contrast, register
 from engine.study import day
@@ -120,14 +120,16 @@ def _from_pixels(prior: Breast, box: Box, near: np.ndarray) -> Change | None:
     dynamic = prior.dynamic
     pre, post = (smoothed(phase, dynamic.grid, 0.8) for phase in dynamic.before_and_early(box))
     gain = post - pre
-    enhancing = near & (gain > least_gain(pre, gain, prior.mask[box], dynamic.fat_saturated))
-    if not enhancing.any():
-        return Change(prior_size_mm=None, prior_centre_lps_mm=None)
-    peak = np.unravel_index(np.where(enhancing, gain, 0).argmax(), gain.shape)
-    focus = joined(gain >= gain[peak] / 2, peak)
-    if focus.sum() > focus[1:-1, 1:-1, 1:-1].sum():  # it runs on, as a vessel or the gland does
-        return None
-    return _became(describe_region(prior, box, focus, score=0.0, method=METHOD))
+    least = least_gain(pre, gain, prior.mask[box], dynamic.fat_saturated)
+    if (enhancing := near & (gain > least)).any():
+        peak = np.unravel_index(np.where(enhancing, gain, 0).argmax(), gain.shape)
+        focus = joined(gain >= gain[peak] / 2, peak)
+        if focus.sum() == focus[1:-1, 1:-1, 1:-1].sum():
+            return _became(describe_region(prior, box, focus, score=0.0, method=METHOD))
+        # It runs on. A vessel is no counterpart, but enhancing gland could hide one.
+        if (near & (without_vessels(gain, dynamic.grid) > least)).any():
+            return None
+    return Change(prior_size_mm=None, prior_centre_lps_mm=None)
 
 
 def _became(old: Region) -> Change:

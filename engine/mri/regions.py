@@ -6,7 +6,7 @@ from engine.mri.findings import Box, Breast, Curve, Grid, Region
 from engine.mri.grids import box_around, nested, points_of, voxel_ml
 
 _PLATEAU_PCT = 10  # BI-RADS: the late change of signal
-_BEHIND_NIPPLE_MM = 8
+_BEHIND_NIPPLE_MM = 12  # nearer the axis, a nipple found 6 mm off would turn the clock by an hour
 
 
 def describe_region(breast: Breast, box: Box, mask: np.ndarray, *, score: float, method: str) -> Region:

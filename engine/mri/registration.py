@@ -50,17 +50,21 @@ class Warp:
         """
         to_nodes = np.linalg.inv(self.grid.affine) @ grid.affine
         axes = np.abs(to_nodes[:3, :3]).argmax(axis=0)
+        shifts = (self.shifts_mm @ np.linalg.inv(grid.affine[:3, :3]).T).transpose(*axes, 3)
+        shifts = shifts.clip(np.negative(grid.shape), grid.shape).astype(np.float32)
+        margins = [(margin, margin) for margin in np.abs(shifts).max(axis=(0, 1, 2)).astype(int) + 2]
         across, down, along = (
             _interpolation(to_nodes[axis, own] * np.arange(count) + to_nodes[axis, 3], self.grid.shape[axis])
             for own, (axis, count) in enumerate(zip(axes, grid.shape, strict=True))
         )
-        shifts = (self.shifts_mm @ np.linalg.inv(grid.affine[:3, :3]).T).transpose(*axes, 3)
-        padded = np.pad(volume, 1, mode="edge")
-        for index, nodes in enumerate(np.einsum("sa,abci->sibc", across, shifts.astype(np.float32))):
-            rows, columns = np.nonzero(where[index])
-            at = (down @ nodes @ along.T)[:, rows, columns]
-            at += (np.full_like(rows, index), rows, columns)
-            volume[index, rows, columns] = _sharp_samples(padded, at)
+        padded = np.pad(volume, margins, mode="edge")
+        places = np.arange(padded[0].size).reshape(padded.shape[1:])
+        places = places[tuple(slice(margin, -margin) for margin, _ in margins[1:])].ravel()
+        for index, nodes in enumerate(np.einsum("sa,abci->sibc", across, shifts)):
+            chosen = np.flatnonzero(where[index])
+            offsets = (down @ nodes @ along.T).reshape(3, -1).take(chosen, axis=1)
+            starts = places.take(chosen) + (index + margins[0][0]) * padded[0].size
+            volume[index][where[index]] = _sharp_samples(padded, starts, offsets)
 
     @cached_property
     def _transform(self) -> sitk.Transform:
@@ -165,19 +169,19 @@ def _best_shift_mm(fixed: np.ndarray, fixed_grid: Grid, moving: np.ndarray, movi
     return origins[1] - origins[0] + step_mm * np.where(best < patterns[1].shape, best, best - shape)
 
 
-def _sharp_samples(padded: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Values at (3, n) places of a volume padded by one, from a parabola along each axis.
+def _sharp_samples(volume: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Values at (3, n) offsets from n flat indices, from a parabola along each axis.
 
     Linear interpolation would blur only the late phases, which in a small lesion reads as washout.
     """
-    at = at.clip(0, np.array(padded.shape, np.float32)[:, None] - 3)
-    nearest, strides = np.rint(at), (padded[0].size, padded.shape[2], 1)
-    flat = sum((axis.astype(np.intp) + 1) * stride for axis, stride in zip(nearest, strides, strict=True))
-    centre = padded.take(flat)
+    values, strides = volume.ravel(), (volume[0].size, volume.shape[2], 1)
+    nearest, slack = np.rint(offsets), strides[0]
+    at = starts - slack + (np.array(strides, float) @ nearest).astype(np.intp)
+    centre = values[slack:].take(at)
     change = np.zeros_like(centre)
-    for offset, stride in zip(at - nearest, strides, strict=True):
-        after, before = padded.take(flat + stride) - centre, padded.take(flat - stride) - centre
-        change += offset * (after - before + offset * (after + before))
+    for offset, stride in zip(offsets - nearest, strides, strict=True):
+        after, before = values[slack + stride :].take(at), values[slack - stride :].take(at)
+        change += offset * (after - before + offset * (after + before - 2 * centre))
     return np.maximum(centre + change / 2, 0)
 
 

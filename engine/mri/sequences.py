@@ -113,6 +113,10 @@ def is_prone(header: Dataset) -> bool:
     return text(header, "PatientPosition") in ("FFP", "HFP")
 
 
+def is_supine(header: Dataset) -> bool:
+    return text(header, "PatientPosition") in ("FFS", "HFS")
+
+
 def names_the_breast(headers: Iterable[Dataset]) -> bool | None:
     """True for the breast, False for another part of the body, None for neither or both."""
     parts, studies, others, prone = [], [], [], False
