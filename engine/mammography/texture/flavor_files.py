@@ -25,6 +25,8 @@ CONTACT_SHEET = "contact-sheet.png"
 SHEET_VIEWS = 8
 THUMBNAIL, CAPTION = (240, 360), 28  # pixels
 _RAW_ONLY = {
+    "ExtendedOffsetTable",
+    "ExtendedOffsetTableLengths",
     "IconImageSequence",
     "ModalityLUTSequence",
     "VOILUTSequence",
