@@ -59,7 +59,7 @@ def find_anatomy(
 
 
 def breasts_height_mm(body: Body | None) -> float:
-    """0 unless there are two mounds with a cleft, or one beside the midline, where no head or abdomen lies."""
+    """0 unless there are two mounds with a cleft, or one beside the midline, as no head or abdomen is."""
     if body is None:
         return 0.0
     mounds = find_mounds(body)

@@ -85,7 +85,10 @@ def _summed_along(votes: np.ndarray, curves: np.ndarray) -> np.ndarray:
     """From (place, depth, n) and (curve, place), to (curve, depth, n)."""
     depth = votes.shape[1]
     at = np.clip(np.arange(depth) + np.rint(curves).astype(int)[:, :, None], 0, depth - 1)
-    return np.sum([line[at[:, place]] for place, line in enumerate(votes)], axis=0)
+    total = np.zeros((len(curves), *votes.shape[1:]), votes.dtype)
+    for place, line in enumerate(np.ascontiguousarray(votes)):
+        total += line.take(at[:, place], axis=0)
+    return total
 
 
 def _followed(wall: np.ndarray, votes: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from engine.mri.anatomy import Anatomy
-from engine.mri.findings import Box, Breast, Curve, Region
+from engine.mri.findings import Box, Breast, Curve, Grid, Region
 from engine.mri.grids import (
     Upright,
     ball,

@@ -145,10 +145,18 @@ def _step(
     # Where a window holds few edges, it leans on a wider one, and that one on the shift so far.
     lean = np.trace(normal.mean(axis=(0, 1, 2))) / 30 + 1e-12
     for width_mm, prior in ((3 * window_mm, lean / 10), (window_mm, lean)):
-        sigmas = (*(width_mm / blocks.grid.spacing_mm), 0, 0)
-        left = ndimage.gaussian_filter(normal, sigmas, truncate=3) + prior * np.eye(3)
-        shifts = np.linalg.solve(left, ndimage.gaussian_filter(right, sigmas, truncate=3) + prior * shifts)
+        sigmas = width_mm / blocks.grid.spacing_mm
+        left = _window_sums(normal, sigmas) + prior * np.eye(3)
+        shifts = np.linalg.solve(left, _window_sums(right, sigmas) + prior * shifts)
     return Warp(blocks.grid, shifts[..., 0])
+
+
+def _window_sums(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+    """A Gaussian filter along the first three axes. At this width, matrices are quicker."""
+    for axis, sigma in enumerate(sigmas):
+        weights = ndimage.gaussian_filter1d(np.eye(values.shape[axis]), sigma, axis=0, truncate=3)
+        values = np.moveaxis(np.tensordot(weights, values, (1, axis)), 0, axis)
+    return values
 
 
 def _best_shift_mm(fixed: np.ndarray, fixed_grid: Grid, moving: np.ndarray, moving_grid: Grid) -> np.ndarray:
