@@ -113,12 +113,13 @@ def overlay(placed: Iterable[tuple[int, int, Block]]) -> Block:
 
 
 def render(block: Block) -> Image.Image:
-    page = Image.new("RGB", (WIDTH + 2 * _SIDE, _TOP + block.height + _BOTTOM))
+    top = max(_TOP, block.height // 10)  # a tall page is shown smaller, so the tools cover more of it
+    page = Image.new("RGB", (WIDTH + 2 * _SIDE, top + block.height + _BOTTOM))
     for x, y, piece in block.pieces:
         if isinstance(piece, Line):
-            _write(page, x + _SIDE, y + _TOP, piece)
+            _write(page, x + _SIDE, y + top, piece)
         else:
-            page.paste(piece, (x + _SIDE, y + _TOP))
+            page.paste(piece, (x + _SIDE, y + top))
     return page
 
 

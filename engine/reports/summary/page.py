@@ -4,6 +4,7 @@ from PIL import Image
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from engine.findings import Findings
+from engine.mammography.reading import USUAL_SPACING_NOTE
 from engine.reports import wording
 from engine.reports.colours import BLACK, FAINT, WHITE
 from engine.reports.edition import Edition
@@ -95,7 +96,7 @@ def _banner(text: str) -> Block:
 
 def _footer(findings: Findings, edition: Edition) -> Block:
     remarks = {
-        "Note": " ".join(wording.notes(findings)),
+        "Note": " ".join(note for note in wording.notes(findings) if note != USUAL_SPACING_NOTE),
         "Used": f"{wording.used(findings)}.",
         "Left out": f"{'; '.join(wording.left_out(findings)) or 'nothing'}.",
     }
