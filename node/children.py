@@ -19,14 +19,17 @@ _GRACE_S = 2
 
 
 class Child:
-    """Calls `function`, named as module:function, in a process of its own."""
+    """Calls `function`, named as module:function, in a process of its own with these `variables` set."""
 
-    def __init__(self, name: str, function: str, *arguments: object, descriptors: Sequence[int] = ()) -> None:
+    def __init__(
+        self, name: str, function: str, *arguments: object, descriptors: Sequence[int] = (), **variables: str
+    ) -> None:
         self.name = name
         self.up_since: float | None = None  # None while it is down or still importing
         self._command = [sys.executable, "-P", "-m", "node.children", function]
         self._arguments = pickle.dumps(arguments)
         self._descriptors = descriptors
+        self._environment = os.environ | {"PYTHONWARNINGS": "ignore"} | variables
         self._stop = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name=name, daemon=True)
 
@@ -59,7 +62,7 @@ class Child:
             pass_fds=(self._lifeline, *self._descriptors),
             start_new_session=True,  # so that Ctrl-C reaches only the node, which stops things in order
             umask=0o077,
-            env=os.environ | {"PYTHONWARNINGS": "ignore"},
+            env=self._environment,
         ) as process:
             assert process.stdin is not None
             assert process.stdout is not None

@@ -16,7 +16,6 @@ from node.associations import hang_up
 from node.broker import Broker
 from node.children import Child
 from node.delivery import Courier
-from node.devices import check_devices
 from node.dispatcher import Dispatcher
 from node.history import History
 from node.ledger import Ledger, outbox
@@ -25,6 +24,7 @@ from node.lock import locked
 from node.logs import log
 from node.loops import repeating
 from node.planner import Planner, share_models
+from node.preflight import check_workers
 from node.priors import Priors
 from node.readiness import Gate
 from node.settings import Settings
@@ -50,17 +50,22 @@ class Node:
 def running(settings: Settings) -> Iterator[Node]:
     """Senders may connect as soon as this is entered. Leaving it stops everything, and loses nothing."""
     logs.configure(settings.log_level)
-    check_devices(settings, *settings.workers.mammography, *settings.workers.mri)
+    workers = [(queue, device) for queue in Modality for device in settings.workers.devices(queue)]
+    check_workers(workers, settings.models, settings.assessment)
     with opened(settings) as (node, bound), ExitStack() as stack:
         settings = node.settings
         listener = Child(
-            "listener", "node.listener.server:run", settings, bound.fileno(), descriptors=[bound.fileno()]
+            "listener",
+            "node.listener.server:run",
+            settings,
+            bound.fileno(),
+            descriptors=[bound.fileno()],
+            MALLOC_ARENA_MAX="1",  # or glibc keeps a heap for each sender's thread
         )
         stack.enter_context(working(node, lambda: listener.up_since))
         stack.enter_context(listener)
-        for queue in Modality:
-            for device in settings.workers.devices(queue):
-                stack.enter_context(Child(f"{queue} worker", "node.worker:run", settings, [queue], device))
+        for queue, device in workers:
+            stack.enter_context(Child(f"{queue} worker", "node.worker:run", settings, [queue], device))
         if settings.console.enabled:
             from node.console.server import running as console
 

@@ -14,7 +14,6 @@ from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 
-from engine.bundle import Bundle, Kind
 from engine.errors import InputError, Reason, Refusal
 from engine.options import Options
 from engine.pipeline import Assessor, refuse
@@ -23,11 +22,11 @@ from engine.terms import Modality
 from engine.triage import sources_of
 from node.jobs import Job, Manifest, Outcome, digest
 from node.logs import describe, log
+from node.preflight import bundles_for, on_device
 from node.spool import HEARTBEAT_S, Spool, Worker, is_disk_full, sync, write_durably
 
 _GAVE_UP = "The analysis of this study failed again and again. Please tell the PACS administrator."
 _DETAILS = ("AccessionNumber", "IssuerOfPatientID", "StudyDate")
-_SCORES = {Kind.TEXTURE: Modality.MAMMOGRAPHY, Kind.MRI: Modality.MRI}
 
 
 class Runner:
@@ -46,8 +45,7 @@ class Runner:
         if Modality.MRI in self._self.queues:
             import_module("engine.mri.measure")
         with suppress(InputError):  # the node may be replacing its bundles
-            kinds = {Bundle.open(folder).card.kind for folder in self._spool.models.iterdir()}
-            if any(_SCORES[kind] in self._self.queues for kind in kinds):
+            if bundles_for(self._self.queues, self._spool.models.iterdir()):
                 import_module("torch")
         threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
         log.info("worker ready", worker=self._self.name, queues=self._self.queues, device=self._device)
@@ -108,9 +106,8 @@ class Runner:
                 study, Refusal(Reason.FAILED, _GAVE_UP), manifest.options, draft, manifest.edition
             )
         else:
-            device = {} if self._device == "auto" else {"device": self._device}
             models = tuple(self._spool.models / name for name in manifest.models)
-            assessment = _assessor(models, manifest.options.model_copy(update=device)).assess(
+            assessment = _assessor(models, on_device(manifest.options, self._device)).assess(
                 study,
                 clinical=manifest.clinical,
                 prior=manifest.prior.read(self._spool) if manifest.prior else None,

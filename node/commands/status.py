@@ -97,7 +97,7 @@ def _table(heads: tuple[str, ...], rows: list[tuple]) -> None:
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     if rows:
-        print("", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells), sep="\n")
+        print("", *("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells), sep="\n")
 
 
 def _time(at: float | None) -> str:

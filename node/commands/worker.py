@@ -25,12 +25,14 @@ def worker(
 ) -> None:
     """Run one more worker. It needs the node's broker and spool, and nothing else."""
     from engine.terms import Modality
-    from node.devices import check_devices
+    from node.preflight import check_workers
     from node.settings import load_settings
+    from node.spool import Spool
     from node.worker import run
 
     os.umask(0o077)
     queues = [Modality[queue.name]] if queue else list(Modality)
     settings = load_settings(config, data=data, broker=broker)
-    check_devices(settings, device)
+    models = list(Spool(settings.data).models.glob("*"))
+    check_workers([(queue, device) for queue in queues], models, settings.assessment)
     run(settings, queues, device)

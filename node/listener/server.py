@@ -1,7 +1,9 @@
 """The DICOM port: who may connect, TLS, and the limit on associations."""
 
+import gc
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,7 +22,8 @@ from node.settings import Settings
 from node.spool import Spool
 
 MAXIMUM_PDU_BYTES = 2**20
-_GREETING_S = 10  # for a TLS handshake or an association request; a silent connection holds a place till then
+_GREETING_S = 10  # for a TLS handshake or an association request
+_COLLECT_S = 1
 _CALLING_AE_NOT_RECOGNISED = (1, 1, 3)
 
 
@@ -28,7 +31,11 @@ def run(settings: Settings, descriptor: int) -> None:
     """The listener's process. The node has bound the port, so senders queue there while this starts."""
     logs.configure(settings.log_level)
     with Ledger(settings.data) as ledger, listening(settings, ledger, socket.socket(fileno=descriptor)):
-        threading.Event().wait()
+        # A closed association is a reference cycle, which would otherwise keep its buffers for a long time.
+        gc.freeze()
+        while True:
+            time.sleep(_COLLECT_S)
+            gc.collect()
 
 
 @contextmanager
@@ -83,6 +90,8 @@ class _Server(ThreadedAssociationServer):
         try:
             request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             request.settimeout(self.ae.acse_timeout)
+            if not request.recv(1, socket.MSG_PEEK):  # a port probe, which must not count as an association
+                return
             if self._tls:
                 request = self._tls.wrap_socket(request, server_side=True)
             self.finish_request(request, client_address)

@@ -82,10 +82,11 @@ class Wire:
 
     def __init__(self, port, sop_class=MAMMOGRAM, syntax=ExplicitVRLittleEndian, calling="SENDER", others=()):
         self.sop_class, self.syntax = sop_class, UID(syntax)
+        request = _request([build_context(sop_class, syntax), *others], calling)
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=120)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
-            self.socket.sendall(_request([build_context(sop_class, syntax), *others], calling))
+            self.socket.sendall(request)
             kind, body = self.receive()
             if kind != _ACCEPTED:
                 raise ConnectionRefusedError(*body[1:4])  # the result, source and reason

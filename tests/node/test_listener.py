@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from contextlib import suppress
 
 import pydicom
 import pytest
@@ -35,11 +36,8 @@ def store(node, encoded, syntax=EXPLICIT):
 
 
 def is_closed(connection):
-    with connection:
-        try:
-            while connection.recv(1024):
-                pass
-        except ConnectionResetError:
+    with connection, suppress(ConnectionResetError):
+        while connection.recv(1024):
             pass
     return True
 
@@ -205,6 +203,15 @@ def test_associations_past_the_limit_get_a_transient_rejection(start):
     wait_for(lambda: send(node.port, mammogram()) == [0] * 4)
 
 
+def test_port_probes_take_no_senders_place(start):
+    node = start(limits={"associations": 2})
+    for _ in range(2):
+        with socket.create_connection(("127.0.0.1", node.port), timeout=120) as probe:
+            probe.shutdown(socket.SHUT_WR)
+            assert not probe.recv(1)
+    node.receive(mammogram())
+
+
 @pytest.mark.parametrize("where", ["before the request", "in the request", "between objects", "in a PDU"])
 def test_a_sender_that_stalls_loses_its_place(start, where):
     node = start(limits={"associations": 1, "stall_s": 0.5})
@@ -212,11 +219,12 @@ def test_a_sender_that_stalls_loses_its_place(start, where):
         connection = socket.create_connection(("127.0.0.1", node.port), timeout=120)
         connection.sendall(b"\1\0\0\0\1\0" if where == "in the request" else b"")
     else:
-        wire = wait_for(lambda: Wire(node.port))
+        wire = Wire(node.port)
         connection = wire.socket
         if where == "in a PDU":
-            wire.begin()
-            connection.sendall(struct.pack(">BxLLBB", 4, 1006, 1002, 1, 0) + bytes(10))
+            with suppress(ConnectionError):  # on a slow machine it has been hung up on already
+                wire.begin()
+                connection.sendall(struct.pack(">BxLLBB", 4, 1006, 1002, 1, 0) + bytes(10))
     assert is_closed(connection)
     wait_for(lambda: send(node.port, mammogram()) == [0] * 4)
     node.wait_for_transfers(0)

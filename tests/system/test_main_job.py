@@ -1,6 +1,7 @@
 """Mammograms and MRIs go in by the storescu scripts, and valid results arrive in the PACS."""
 
 import json
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -10,8 +11,11 @@ import pytest
 
 from benchmarks import shared_data
 from benchmarks.texture_bundle import fit_bundle
+from engine.errors import InputError
 from engine.mammography.texture.card import REDUCED
 from engine.reports import codes
+from node.service import running
+from node.settings import Settings
 from node.spool import Spool
 from tests.node.rig import Rig, chest_ct, mammogram, mri_exam, spoiled
 from tests.node.senders import evidence_of, give, is_report
@@ -40,8 +44,13 @@ def run(*command):
     return done
 
 
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    return fit_bundle(tmp_path_factory.mktemp("models") / "texture", REDUCED).folder
+
+
 @pytest.fixture(scope="module", params=["one of each", pytest.param("all", marks=pytest.mark.slow)])
-def site(request, tmp_path_factory):
+def site(request, bundle, tmp_path_factory):
     """Folders of studies, the flags for a bundle that is standardized on them, and what `assess` says."""
     folder = tmp_path_factory.mktemp("site")
     if shared_data.DATA.is_dir():
@@ -56,7 +65,7 @@ def site(request, tmp_path_factory):
             [write(mammogram(), folder / "mg")[0].parent],
             [write(mri_exam(), folder / "mr")[0].parent],
         )
-    bundle = fit_bundle(folder / "bundle", REDUCED).folder
+    bundle = shutil.copytree(bundle, folder / "bundle")
     run(*breastrisk("standardize", bundle, *mammograms))
     flags = ("--model", bundle, "--research")
     lines = run(*breastrisk("assess", *mammograms, *mris, "--json", *flags)).stdout.splitlines()
@@ -130,6 +139,12 @@ def check_processes(node):
     peaks_mb["listener"] = memory_mb(node.process_of("listener"), "VmHWM")
     print(peaks_mb)
     assert all(peaks_mb[part] < most for part, most in (("listener", 200), ("MG", 2000), ("MR", 4000)))
+
+
+def test_a_node_does_not_start_with_a_precision_that_its_bundle_was_not_checked_for(bundle, tmp_path):
+    settings = Settings(data=tmp_path, port=0, models=[bundle], assessment={"half_precision": True})
+    with pytest.raises(InputError, match="half_precision"), running(settings):
+        pass
 
 
 def test_bad_studies_end_clearly_and_after_ctrl_c_a_restart_delivers_what_waited(tmp_path, stack):
