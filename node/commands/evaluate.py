@@ -2,7 +2,7 @@
 
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,33 +14,35 @@ if TYPE_CHECKING:
     from training.evaluation.readings import Shadow
 
 
+def _option(value: str, meaning: str, least: float | None = None, most: float | None = None) -> Any:
+    return typer.Option(metavar=value, help=meaning, min=least, max=most)
+
+
 def evaluate(
     table: Annotated[
         Path, typer.Argument(help="The cohort or the scores, CSV or Excel.", show_default=False)
     ],
-    out: Annotated[Path, typer.Option(help="The folder for report.html and report.json.")],
-    further_scores: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    model: Annotated[list[Path] | None, typer.Option(help="A model bundle. May be repeated.")] = None,
-    dicom: Annotated[Path | None, typer.Option(help="The DICOM folder, if not the table's own.")] = None,
+    out: Annotated[Path, _option("DIR", "The folder for report.html and report.json.")],
+    further_scores: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="column")] = None,
+    model: Annotated[list[Path] | None, _option("BUNDLE", "A model bundle. May be repeated.")] = None,
+    dicom: Annotated[Path | None, _option("DIR", "The DICOM folder, if not the table's own.")] = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Use the node's scores, not images.")] = False,
-    score: Annotated[list[str] | None, typer.Option(help="One or more columns of scores.")] = None,
-    risk: Annotated[list[str] | None, typer.Option(help="A column of absolute risks, from 0 to 1.")] = None,
-    outcome: Annotated[str | None, typer.Option(help="The column that says who developed cancer.")] = None,
+    score: Annotated[list[str] | None, _option("COLUMN...", "One or more columns of scores.")] = None,
+    risk: Annotated[list[str] | None, _option("COLUMN", "A column of absolute risks, from 0 to 1.")] = None,
+    outcome: Annotated[str | None, _option("COLUMN", "The column that says who developed cancer.")] = None,
     consecutive: Annotated[
         bool, typer.Option("--consecutive", help="The table is everyone screened.")
     ] = False,
-    horizon: Annotated[float | None, typer.Option(min=0.1, max=50, help="Years that risks are for.")] = None,
-    percentile: Annotated[list[float] | None, typer.Option(min=1, max=99.9, help="To act at.")] = None,
-    npv: Annotated[
-        list[float] | None, typer.Option(min=0, max=1, help="A target NPV, as a fraction.")
-    ] = None,
-    ppv: Annotated[
-        list[float] | None, typer.Option(min=0, max=1, help="A target PPV, as a fraction.")
-    ] = None,
-    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Go on without them.")] = False,
+    horizon: Annotated[float | None, _option("YEARS", "The period that risks are for.", 0.1, 50)] = None,
+    percentile: Annotated[list[float] | None, _option("P", "A percentile to act at.", 1, 99.9)] = None,
+    npv: Annotated[list[float] | None, _option("FRACTION", "A target NPV.", 0, 1)] = None,
+    ppv: Annotated[list[float] | None, _option("FRACTION", "A target PPV.", 0, 1)] = None,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Leave out rows that cannot be read.")
+    ] = False,
     record: Annotated[bool, typer.Option(help="Record the attempt in each bundle's card.")] = True,
     config: Config = None,
-    data: Annotated[Path | None, typer.Option(help="The node's data folder, for --shadow.")] = None,
+    data: Annotated[Path | None, _option("DIR", "The node's data folder, for --shadow.")] = None,
 ) -> None:
     """Find out whether a score works on your women, and validate a bundle if it does."""
     if further_scores and not score:

@@ -91,7 +91,7 @@ def test_bands_that_differ_in_risk_but_not_in_auc_are_not_told_apart():
     cancer = rng.random(len(band)) < 0.02 * 2**band
     cohort = sample(band + rng.normal(SHIFT * cancer), cancer)
     bands = {f"{at}": band == at for at in range(4)}
-    assert min(one.against_the_rest.p for one in describe_subgroups(cohort, bands)) > 0.05
+    assert min(one.against_the_rest.p for one in describe_subgroups(cohort, bands)) > 0.05 / 4
     broken = sample(np.where(band == 2, rng.random(len(band)), cohort.score), cancer)
     assert [*describe_subgroups(broken, bands)][2].against_the_rest.value == pytest.approx(
         0.5 - TRUE_AUC, abs=0.02

@@ -173,6 +173,11 @@ def test_imported_scores_cannot_be_put_to_a_bundles_name(tmp_path):
         evaluate("scores.csv", "--out", tmp_path, "--model", tmp_path, "--score", "s", "--outcome", "o")
 
 
+def test_a_second_bundle_is_not_taken_for_a_column(tmp_path):
+    with pytest.raises(InputError, match="second needs an option"):
+        evaluate("cohort.csv", "--out", tmp_path, "--model", "first", "second")
+
+
 ROW = st.fixed_dictionaries(
     {
         "score": st.sampled_from([0, 0.1, 0.5, 1]),
