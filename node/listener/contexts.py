@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pydicom import uid
 from pydicom.uid import UID
 from pynetdicom import build_context
+from pynetdicom.pdu import A_ASSOCIATE_RQ
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.sop_class import Verification
 
@@ -37,6 +38,14 @@ def acceptable(requested: Iterable[PresentationContext]) -> list[PresentationCon
         for sop_class, syntaxes in offered.items()
         if (known := sorted((syntax for syntax in dict.fromkeys(syntaxes) if _is_known(syntax)), key=_rank))
     ]
+
+
+def narrow(request: A_ASSOCIATE_RQ) -> None:
+    """Leave each context only its best syntax. pynetdicom keeps every offer, which can be megabytes."""
+    for context in request.presentation_context:
+        abstract, *offers = context.abstract_transfer_syntax_sub_items
+        offers.sort(key=lambda offer: (not _is_known(offer.transfer_syntax), _rank(offer.transfer_syntax)))
+        context.abstract_transfer_syntax_sub_items = [abstract, *offers[:1]]
 
 
 def _is_known(syntax: UID) -> bool:

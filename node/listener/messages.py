@@ -6,12 +6,15 @@ several times and hold a PDU of any length in memory, so its provider is made to
 
 import socket
 import struct
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
 from pynetdicom import Association
 from pynetdicom.dul import DULServiceProvider
+from pynetdicom.pdu import A_ASSOCIATE_RQ
 
+from node.listener.contexts import narrow
 from node.listener.intake import Intake, Status, Transfer
 from node.logs import describe, log
 
@@ -23,6 +26,7 @@ _STATUS, _COMMENT, _SOP_INSTANCE = 0x0900, 0x0902, 0x1000
 _LONGEST_COMMAND = 16 * 1024
 _BUFFER_BYTES = 256 * 1024  # also the longest PDU other than P-DATA
 _CLOSED, _INVALID_PDU, _ESTABLISHED = "Evt17", "Evt19", "Sta6"
+_one_at_a_time = threading.Lock()  # a decoded request can be twenty times its size
 
 Command = dict[int, bytes]  # by element number
 
@@ -53,7 +57,11 @@ class StreamingProvider(DULServiceProvider):
             if established:
                 self._serve()
             head = self._next_pdu if established else self._read(6)
-            pdu, event = self._decode_pdu(bytearray(head + self._read(int.from_bytes(head[2:]))))
+            encoded = bytearray(head + self._read(int.from_bytes(head[2:])))
+            with _one_at_a_time:
+                pdu, event = self._decode_pdu(encoded)
+                if isinstance(pdu, A_ASSOCIATE_RQ):
+                    narrow(pdu)
             self._recv_pdu.put(pdu)
         except OSError:
             event = _CLOSED

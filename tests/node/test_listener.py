@@ -19,7 +19,7 @@ from pynetdicom import AllStoragePresentationContexts, build_context, sop_class
 from engine.triage import keeps_pixels
 from node.ledger import State
 from node.listener import intake
-from node.listener.contexts import acceptable, is_accepted
+from node.listener.contexts import is_accepted
 from node.listener.intake import Intake, Status, Transfer
 from node.spool import Spool
 from tests.node.rig import chest_ct, mammogram, mri_exam
@@ -106,8 +106,10 @@ def test_every_storage_class_is_accepted_and_no_other_service():
         (["1.2.3.4", uid.JPEG2000], uid.JPEG2000),
     ],
 )
-def test_a_sender_is_never_led_to_lose_information(offered, chosen):
-    assert acceptable([build_context(MAMMOGRAM, offered)])[0].transfer_syntax[0] == chosen
+def test_a_sender_is_never_led_to_lose_information(node, offered, chosen):
+    association = associate(node.port, [build_context(MAMMOGRAM, offered)])
+    association.release()
+    assert association.accepted_contexts[0].transfer_syntax == [chosen]
 
 
 def test_of_an_object_that_no_assessment_can_use_only_the_header_is_kept(node):
