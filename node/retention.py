@@ -47,6 +47,7 @@ def erase(ledger: Ledger, spool: Spool, patient_id: str) -> int:
         doomed = [_set_aside(spool.study(study.uid)) for study in studies]
         for study in studies:
             ledger.execute("DELETE FROM studies WHERE id = ?", study.id)
+            ledger.execute("DELETE FROM expected WHERE uid = ?", study.uid)
             ledger.note(None, "erased", f"study {study.id}, by request")
     for folder in doomed:
         shutil.rmtree(folder, ignore_errors=True)

@@ -10,6 +10,7 @@ from node.ledger.queries import Ledger
 from node.ledger.records import Purpose, State
 
 _LONGEST_PULL_S = 3600  # in case whoever asked is killed
+_STRAGGLERS_S = 300
 
 
 class StudyFull(Exception):
@@ -102,5 +103,8 @@ def expecting(ledger: Ledger, study_uid: str, purpose: Purpose) -> Iterator[None
     )
     try:
         yield
-    finally:
-        ledger.execute("DELETE FROM expected WHERE uid = ?", study_uid)
+    except BaseException:
+        # The archive may go on sending, and the rest must not pass for a study that the clinic sent.
+        ledger.execute("UPDATE expected SET until = ? WHERE uid = ?", time.time() + _STRAGGLERS_S, study_uid)
+        raise
+    ledger.execute("DELETE FROM expected WHERE uid = ? OR until < ?", study_uid, time.time())

@@ -2,7 +2,9 @@
 
 import time
 
-from node.ledger import State
+import pytest
+
+from node.ledger import Purpose, State, arrivals
 from tests.node.rig import chest_ct, mammogram, mri_exam
 from tests.node.senders import Wire, encode, evidence_of
 from tests.system.programs import wait_for
@@ -118,6 +120,19 @@ def test_silence_does_not_count_while_the_listener_is_down(node):
     assert state_after(node, 5000) == State.RECEIVING
     node.listening_since = time.time()
     assert state_after(node, 61) == State.ASSESSING
+
+
+def test_what_follows_an_interrupted_pull_is_not_assessed_until_the_clinic_sends_it(node, pacs):
+    views = mammogram()
+    pull = arrivals.expecting(node.ledger, views[0].StudyInstanceUID, Purpose.REFERENCE)
+    with pytest.raises(KeyboardInterrupt), pull:
+        raise KeyboardInterrupt
+    node.receive(views)
+    node.run()
+    assert (node.study.state, pacs.attempts) == (State.REFERENCE, [])
+    node.receive(views)
+    node.run()
+    assert node.study.state == State.ASSESSED
 
 
 def test_a_chest_ct_gets_a_line_in_the_ledger_and_nothing_else(node, pacs):
