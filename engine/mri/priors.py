@@ -18,6 +18,7 @@ _LEAST_LIKENESS = 0.4  # the correlation of the breasts' inner patterns, once re
 _TOLERANCE_MM = 4
 _LEAST_COVERED = 0.9
 _SURROUNDINGS_MM = 12
+_AS_STRONG = 0.75  # of the enhancement now, over the whole of the place
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,27 +106,38 @@ def _change(region: Region, breast: Breast, warp: Warp, prior: Breast) -> Change
     place[tuple(voxels.T)] = True
     box = box_around(place, grid, _SURROUNDINGS_MM)
     nearness = np.zeros(grid.shape, np.float32)
-    nearness[box] = 1 - ndimage.distance_transform_edt(~place[box], grid.spacing_mm) / _TOLERANCE_MM
+    apart_mm = ndimage.distance_transform_edt(~place[box], grid.spacing_mm)
+    nearness[box] = 1 - apart_mm / _TOLERANCE_MM
     overlaps = [(nearness[old.box][old.mask].clip(0) ** 4).sum() for old in prior.regions]
     # A large neighbour that merely touches the place is no counterpart.
     shares = [n / min(old.mask.sum(), place.sum()) for n, old in zip(overlaps, prior.regions, strict=True)]
     matches = [index for index, share in enumerate(shares) if share > 0.15]
     if matches:
         return _became(prior.regions[max(matches, key=overlaps.__getitem__)])
-    return _from_pixels(prior, box, nearness[box] > 0.5)
+    change = _from_pixels(region, prior, box, apart_mm)
+    # Sizes by two methods are never set side by side.
+    return None if region.method != METHOD and change and change.prior_size_mm is not None else change
 
 
-def _from_pixels(prior: Breast, box: Box, near: np.ndarray) -> Change | None:
-    """The prior may show a focus that was too small or too low in rank to be reported."""
+def _from_pixels(region: Region, prior: Breast, box: Box, apart_mm: np.ndarray) -> Change | None:
+    """The prior may show what was too small, faint or low in rank to be reported. `apart_mm` fills `box`."""
+    place, near = apart_mm == 0, apart_mm < _TOLERANCE_MM / 2
     dynamic = prior.dynamic
     pre, post = (smoothed(phase, dynamic.grid, 0.8) for phase in dynamic.before_and_early(box))
     gain = post - pre
     least = least_gain(pre, gain, prior.mask[box], dynamic.fat_saturated)
+
+    def described(mask: np.ndarray) -> Region:
+        return describe_region(prior, box, mask, score=0.0, method=METHOD)
+
+    as_strong = described(place).initial_enhancement_pct >= _AS_STRONG * region.initial_enhancement_pct
+    if as_strong and gain[place].mean() > 2 * max(0, np.median(gain[~near])):
+        return _became(described((apart_mm < 1) & (gain >= np.percentile(gain[place], 75) / 2)))
     if (enhancing := near & (gain > least)).any():
         peak = np.unravel_index(np.where(enhancing, gain, 0).argmax(), gain.shape)
         focus = joined(gain >= gain[peak] / 2, peak)
-        if focus.sum() == focus[1:-1, 1:-1, 1:-1].sum():
-            return _became(describe_region(prior, box, focus, score=0.0, method=METHOD))
+        if near[focus].mean() > 0.6 and focus.sum() == focus[1:-1, 1:-1, 1:-1].sum():
+            return _became(described(focus))
         # It runs on. A vessel is no counterpart, but enhancing gland could hide one.
         if (near & (without_vessels(gain, dynamic.grid) > least)).any():
             return None

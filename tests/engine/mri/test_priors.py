@@ -8,6 +8,7 @@ import pytest
 from benchmarks.mri_exams import measured
 from engine.mri.findings import Change, Plane
 from engine.mri.priors import compare_with_prior, overlaps_later_tumour
+from engine.mri.scores import UNET_METHOD
 from engine.terms import Side
 from training.phantoms.mri import Layout, Lesion, field_of_view, scan
 
@@ -49,6 +50,11 @@ def test_a_counterpart_that_was_not_reported_then_is_found_in_the_pixels(now, be
     silent = replace(before[1], breasts={Side.LEFT: replace(before[1].breasts[Side.LEFT], regions=())})
     grown, _ = compare_with_prior(now[1], silent).breasts[Side.LEFT].regions
     assert grown.change.prior_size_mm == pytest.approx(11, abs=2.5)
+
+    breast = now[1].breasts[Side.LEFT]
+    by_network = replace(breast, regions=tuple(replace(r, method=UNET_METHOD) for r in breast.regions))
+    compared = compare_with_prior(replace(now[1], breasts={Side.LEFT: by_network}), silent)
+    assert compared.breasts[Side.LEFT].regions[0].change is None
 
 
 def test_nothing_is_called_new_against_another_womans_breast(now, another_woman):
