@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pydicom
-from pydicom import Dataset, FileDataset
+from pydicom import Dataset
 from pydicom.errors import InvalidDicomError
 from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
@@ -71,8 +71,12 @@ class Instance:
             try:
                 return cls(path, pydicom.dcmread(file, stop_before_pixels=True))
             except Exception:  # what pydicom raises depends on the damage
-                file.seek(0)
-                return cls(path, _read_to_study_uid(file))
+                return cls.read_to_study_uid(path)
+
+    @classmethod
+    def read_to_study_uid(cls, path: Path) -> "Instance":
+        with path.open("rb") as file:
+            return cls(path, read_partial(file, lambda tag, *_: tag > _STUDY_UID))
 
     @cached_property
     def uid(self) -> str:
@@ -111,6 +115,11 @@ class Study:
     uid: str
     instances: tuple[Instance, ...]
 
+    @classmethod
+    def of(cls, uid: str, instances: Iterable[Instance]) -> "Study":
+        """Of two objects with one SOP instance UID, the later one counts."""
+        return cls(uid, tuple({instance.uid: instance for instance in instances}.values()))
+
     @cached_property
     def header(self) -> Dataset:
         """The header that speaks for the patient and the study."""
@@ -143,6 +152,7 @@ class StoredStudy:
     accession_number: str
     date: date | None
     paths: list[Path]
+    whole: Study | None = None  # when the index had its headers in hand
 
     @classmethod
     def of(cls, header: Dataset, paths: list[Path]) -> "StoredStudy":
@@ -156,12 +166,12 @@ class StoredStudy:
         )
 
     def read(self) -> Study:
-        return read_study(self.uid, self.paths)
+        return self.whole or read_study(self.uid, self.paths)
 
 
 @dataclass(frozen=True)
 class Index:
-    """Which files belong to which study. It holds no headers, so it stays small for a whole archive."""
+    """Which files belong to which study. Of several it holds no headers, so it stays small for an archive."""
 
     studies: dict[str, StoredStudy]  # by UID
     damaged: list[Path]  # DICOM files whose header ends before it names a study
@@ -169,28 +179,35 @@ class Index:
 
 def index_studies(paths: Iterable[Path | str]) -> Index:
     """Files that are not DICOM, and DICOMDIRs, are passed over."""
-    index = Index({}, [])
+    index, held = Index({}, []), []
     for path in walk(paths):
-        with path.open("rb") as file:
-            try:
-                header = _read_to_study_uid(file)
-            except InvalidDicomError:
-                continue
-            except Exception:  # what pydicom raises depends on the damage
-                index.damaged.append(path)
-                continue
+        may_be_alone = len(index.studies) < 2  # then its whole headers are kept, and not parsed twice
+        try:
+            instance = Instance.read(path) if may_be_alone else Instance.read_to_study_uid(path)
+        except InvalidDicomError:
+            continue
+        except PermissionError:  # the user can mend that, and the study would be incomplete
+            raise
+        except Exception:  # what pydicom raises depends on the damage
+            index.damaged.append(path)
+            continue
+        header = instance.header
         if (uid := text(header, "StudyInstanceUID")) in index.studies:
             index.studies[uid].paths.append(path)
         elif uid:
             index.studies[uid] = StoredStudy.of(header, [path])
         elif text(header.file_meta, "MediaStorageSOPClassUID") != MediaStorageDirectoryStorage:
             index.damaged.append(path)
+        if uid and may_be_alone:
+            held.append(instance)
+    if len(index.studies) == 1:
+        [(uid, stored)] = index.studies.items()
+        index.studies[uid] = replace(stored, whole=Study.of(uid, held))
     return index
 
 
 def read_study(uid: str, files: Iterable[Path]) -> Study:
-    """Of two files with one SOP instance UID, the later one counts."""
-    return Study(uid, tuple({instance.uid: instance for instance in map(Instance.read, files)}.values()))
+    return Study.of(uid, map(Instance.read, files))
 
 
 def read_studies(paths: Iterable[Path | str]) -> list[Study]:
@@ -207,10 +224,6 @@ def walk(paths: Iterable[Path | str]) -> Iterator[Path]:
             yield path
         else:
             raise InputError(f"{path} does not exist.")
-
-
-def _read_to_study_uid(file: BinaryIO) -> FileDataset:
-    return read_partial(file, lambda tag, *_: tag > _STUDY_UID)
 
 
 def _age_years(header: Dataset) -> int | None:
