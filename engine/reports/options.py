@@ -16,7 +16,9 @@ class ResultKind(StrEnum):
 class ReportOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    kinds: frozenset[ResultKind] = Field(frozenset(ResultKind) - {ResultKind.PRESENTATION}, min_length=1)
+    kinds: frozenset[ResultKind] = Field(
+        default=frozenset(ResultKind) - {ResultKind.PRESENTATION}, min_length=1
+    )
     series_per_view: bool = False  # OHIF opens one SEG of a series
     placeholder_orientation: bool = True  # OHIF loads no mammography SEG without one
 

@@ -44,7 +44,7 @@ def body(findings: Findings, mri: Mri) -> Block:
     pictures = _projections(breasts)
     curves = [pct for breast in breasts for region in breast.regions for pct in region.enhancement_pct]
     top_pct = 50 * math.ceil(max([100, *curves]) / 50)
-    parts = [
+    parts: list[tuple[Block, ...]] = [
         (_count(breast, scores), _scores(breast.side, scores), pictures[breast.side], _cards(breast, top_pct))
         for breast in breasts
     ]
