@@ -28,7 +28,7 @@ from engine.terms import Category
 
 TILE = (180, 300)
 WORST = 8
-COVERAGE = 0.95
+COVERAGE = 0.9
 
 Measured = list[tuple[samples.Woman, Mammogram]]
 
@@ -112,6 +112,17 @@ def print_agreement(counts: np.ndarray) -> None:
     print(f"  {'share':<17}", *(f"{share:4.0%}" for share in counts.sum(axis=0) / counts.sum()))
 
 
+def with_own_cut_points(measured: Measured) -> None:
+    """As a site would fit them: to these women's densities, without their grades."""
+    cuts = categories.fit_cut_points([each.percent_density for _, each in measured], at_least=0)
+    pairs = [
+        ("ABCD".index(woman.grade), list(Category).index(categories.category(each.percent_density, cuts)))
+        for woman, each in measured
+        if woman.grade
+    ]
+    report(f"quadratic kappa with cut points fitted at {cuts}", kappa, *np.transpose(pairs), target=0.65)
+
+
 def left_against_right(measured: Measured) -> None:
     pairs = [[*each.breast_density_pct.values()] for _, each in measured if len(each.breast_density_pct) == 2]
     report("left against right r", pearson, *np.transpose(pairs), target=0.9)
@@ -159,6 +170,7 @@ def main() -> None:
     against_masks(measure("DDSM, film with drawn masks", samples.outlined(held_out)), pictures)
     screening = measure("RSNA 2022, screening", samples.graded("rsna-2022-jpg640", "rsna", held_out))
     against_grades(screening, pictures, "screening")
+    with_own_cut_points(screening)
     left_against_right(screening)
     cancers = measure("CDD-CESM, breasts with a cancer", samples.graded("cdd-cesm", "cdd", held_out))
     against_grades(cancers, pictures, "cancers")

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from engine.mammography import categories
-from engine.mammography.findings import Mammogram, Projection, View, ViewDensity
+from engine.mammography.findings import Mammogram, View, ViewDensity
 from engine.mammography.reading import read_views
 from engine.mammography.tissues import segment
 from engine.options import Options
@@ -38,7 +38,7 @@ def measure_mammogram(study: Study, options: Options) -> Mammogram:
 
 
 def measure_view(view: View) -> ViewDensity:
-    pectoral, dense = segment(view.image, view.breast, view.projection is Projection.MLO)
+    pectoral, dense = segment(view)
     dense_pixels, breast_pixels = int(dense.sum()), int((view.breast & ~pectoral).sum())
     pixel_cm2 = view.spacing_mm and (view.spacing_mm / 10) ** 2
     return ViewDensity(

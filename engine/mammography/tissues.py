@@ -2,17 +2,27 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import expit
 
+from engine.mammography.findings import Projection, View
 from engine.mammography.tissue_network import DENSE, MUSCLE, chances, local_mean, resize
 
 MAX_MUSCLE_DEPTH = 0.85  # of the way to the nipple
+FILM_GAMMA = 1.5
 
 
-def segment(image: np.ndarray, breast: np.ndarray, oblique: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The pectoral and dense masks of an upright breast that is cropped to its box."""
-    found = chances(image, breast, oblique)
+def segment(view: View) -> tuple[np.ndarray, np.ndarray]:
+    """The pectoral and dense masks."""
+    breast = view.breast
+    image = view.image if view.raw is None else view.image + _as_on_film(view.raw, breast)
+    found = chances(image, breast, view.projection is Projection.MLO)
     pectoral = breast & _muscle(found[MUSCLE] * resize(breast, found.shape[1:]), breast.shape)
     return pectoral, _dense(resize(found[DENSE], breast.shape), image, breast & ~pectoral)
+
+
+def _as_on_film(raw: np.ndarray, breast: np.ndarray) -> np.ndarray:
+    """A flavor alone raises the fat under the skin to the mean, and then a very dense breast looks fatty."""
+    return expit(FILM_GAMMA * np.log(np.median(raw[breast]) / raw))
 
 
 def _muscle(chance: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

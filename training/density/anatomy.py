@@ -13,8 +13,9 @@ from scipy.special import expit
 
 from engine.mammography.tissue_network import CANVAS, resize
 
-DENSE_SHARE = 0.16  # tissue counts as dense where gland makes up this much of the breast's thickness
-GLAND_LAYERS = 5
+DENSE_SHARE = 0.13  # tissue counts as dense where gland makes up this much of the breast's thickness
+GLAND_LAYERS = 3
+SOLID_SHARE = 0.14
 _TILE = 512
 DOWN, OUT = np.meshgrid(*((np.arange(size, dtype=np.float32) + 0.5) / size for size in CANVAS), indexing="ij")
 
@@ -36,7 +37,8 @@ def simulate(rng: Generator) -> Sample:
     under_muscle = _muscle_depth(rng, oblique, breast[0].mean())
     grain = _Grain(rng, nipple, oblique)
 
-    gland = _gland(rng, grain, depth, under_muscle, body_end)
+    draw_gland = _solid_gland if rng.random() < SOLID_SHARE else _gland
+    gland = draw_gland(rng, grain, depth, under_muscle, body_end)
     muscle = _muscle(rng, under_muscle)
     strands = _strands(rng, grain, gland) * (1 - rng.uniform(0, 0.6) * (under_muscle > 0))
     image = gland + muscle + strands + _skin(rng, depth, nipple) + _clutter(rng, oblique, body_end)
@@ -114,9 +116,9 @@ def _gland(
     rng: Generator, grain: _Grain, depth: np.ndarray, under_muscle: np.ndarray, end: float
 ) -> np.ndarray:
     """Layers of parenchyma, each eaten into by fat, between the fat under the skin and that behind."""
-    extent = rng.uniform(0, 1) ** 1.15
+    extent = rng.uniform(0, 1) ** 0.85
     centre_out = rng.uniform(0.7, 0.9) - extent * rng.uniform(0.15, 0.45)
-    off_axis = grain.off_axis + rng.normal(0.03, 0.05) * (1.2 - OUT)
+    off_axis = grain.off_axis + rng.normal(0.05, 0.13 - 0.08 * extent) * (1.2 - OUT)
     crescent = 0 if grain.oblique else rng.uniform(0, 2.5) * off_axis**2
     height, length = (
         (0.1 + 0.36 * extent) * rng.uniform(0.75, 1.35),
@@ -138,19 +140,48 @@ def _gland(
             _strand_tile(1), 0.7 * fineness, stretch
         )
         gland += expit((affinity - rng.uniform(0, 0.45) + raggedness * lobes * 0.7) / softness)
-    return gland * rng.uniform(0.08 + 0.07 * extent, 0.6 + 0.35 * extent) / GLAND_LAYERS
+    gland *= rng.uniform(0.2 + 0.1 * extent, 0.6 + 0.35 * extent) / GLAND_LAYERS
+    return gland * _spared(rng, grain, affinity)
+
+
+def _solid_gland(
+    rng: Generator, grain: _Grain, depth: np.ndarray, under_muscle: np.ndarray, end: float
+) -> np.ndarray:
+    """One plate that fills most of the breast. It is as even as fat; only the fat around it shows what it is."""
+    spread = np.hypot(2 * grain.off_axis, OUT - rng.uniform(0.45, 0.7))
+    affinity = rng.uniform(0.55, 1.05) - spread + rng.uniform(0.04, 0.16) * clouds(rng, 12)
+    affinity -= np.exp(-depth / rng.uniform(2.5, 9)) + expit((DOWN - end + 0.03) * 60) * 3
+    affinity -= rng.uniform(0, 1) * expit((under_muscle + 0.04) * 40) + 2 * expit(under_muscle * 100)
+    affinity -= grain.oblique * expit((rng.uniform(0.1, 0.35) - DOWN) * 25)
+    fineness, stretch = rng.uniform(0.7, 1.6), rng.uniform(1, 2.5)
+    nodules = grain.sample(_cloud_tile(0), fineness, stretch).clip(rng.uniform(-2, 0))
+    plate = expit(affinity / rng.uniform(0.03, 0.1)) * rng.uniform(0.3, 0.75)
+    return plate + rng.uniform(0.05, 0.25) * nodules * np.maximum(
+        plate, rng.uniform(0, 0.3) * (under_muscle < 0)
+    )
+
+
+def _spared(rng: Generator, grain: _Grain, affinity: np.ndarray) -> np.ndarray:
+    """The share of gland that fat has not replaced: all, a mesh around lobules, islands, or next to none."""
+    stretch = rng.uniform(1, 2.2)
+    islands = grain.sample(_cloud_tile(1), rng.uniform(0.35, 1.1), stretch)
+    mesh = grain.sample(_strand_tile(1), rng.uniform(0.5, 1), stretch)
+    pattern = islands + rng.uniform(0.1, 0.7) * mesh + rng.uniform(0, 2) * (affinity - 0.3)
+    involution = rng.uniform(-2.5, 2.2)
+    remnant = rng.uniform(0.03, 0.35) * expit(2 - 2 * involution)
+    return remnant + (1 - remnant) * expit((pattern - involution) / rng.uniform(0.3, 0.7))
 
 
 def _strands(rng: Generator, grain: _Grain, gland: np.ndarray) -> np.ndarray:
     """Cooper's ligaments, ducts and vessels, which are bright but are not dense tissue."""
-    fineness = rng.uniform(0.55, 1.2)
+    fineness = rng.uniform(0.7, 1.5)
     fine = sum(grain.sample(_strand_tile(0), fineness, rng.uniform(1, 3.5)) for _ in range(3))
     coarse = sum(grain.sample(_strand_tile(1), fineness * 0.8, rng.uniform(1, 3)) for _ in range(2))
     vessels = grain.sample(_strand_tile(2), fineness, rng.uniform(1, 2.5))
-    forward = 0.6 + rng.uniform(0, 1.2) * OUT**2 + rng.uniform(0, 5) * np.minimum(gland, 0.15)
-    threads = rng.uniform(0.006, 0.016) * fine + rng.uniform(0.008, 0.026) * coarse
-    mottle = sum(rng.uniform(0.006, 0.022) * grain.sample(_cloud_tile(1), size, 1.5) for size in (0.8, 2))
-    return forward * threads + rng.uniform(0.003, 0.014) * vessels + mottle
+    forward = 0.6 + rng.uniform(0, 1.2) * OUT**2 + rng.uniform(0, 4) * np.minimum(gland, 0.15)
+    threads = rng.uniform(0.006, 0.015) * fine + rng.uniform(0.006, 0.02) * coarse
+    mottle = sum(rng.uniform(0.008, 0.02) * grain.sample(_cloud_tile(1), size, 1.5) for size in (1, 3))
+    return forward * threads + rng.uniform(0.002, 0.011) * vessels + mottle
 
 
 def _skin(rng: Generator, depth: np.ndarray, nipple: float) -> np.ndarray:
@@ -161,7 +192,7 @@ def _skin(rng: Generator, depth: np.ndarray, nipple: float) -> np.ndarray:
 
 def _clutter(rng: Generator, oblique: bool, end: float) -> np.ndarray:
     """Uneven thickness, the chest wall, the belly, skin folds, lymph nodes, calcifications and markers."""
-    image = rng.uniform(0, 0.025) * clouds(rng, 6)
+    image = rng.uniform(0, 0.025) * clouds(rng, 5)
     image += rng.uniform(-0.1, 0.25) * np.exp(-OUT / rng.uniform(0.02, 0.35))
     image += rng.uniform(-0.1, 0.4) * expit((DOWN - end + 0.04 - 0.2 * OUT) * 50)
     for _ in range(rng.poisson(0.9)):

@@ -1,9 +1,10 @@
-"""Fit the tissue network and write its weights: python -m training.density.fit CDD_CESM_FOLDER
+"""Fit the tissue network and write its weights: python -m training.density.fit CDD_CESM_FOLDER [--afresh]
 
-It learns from simulated breasts first, and then from those together with real ones that it has labelled.
+The network labels the real breasts, and then learns from those together with simulated ones. It starts from
+the shipped weights or, with --afresh, from what it learns of simulated breasts alone.
 """
 
-import sys
+import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,8 +22,8 @@ from training.density.looks import show
 from training.density.network import Network
 from training.progress import track
 
-SIMULATED = 3000
-COPIES_OF_REAL = 8
+SIMULATED = 1600
+COPIES_OF_REAL = 4
 BATCH = 12
 
 
@@ -30,13 +31,13 @@ def learn_simulated(simulated: Sequence[Sample]) -> Network:
     torch.manual_seed(0)
     network = Network()
     train(network, simulated, steps=2200, rate=8e-3, rng=np.random.default_rng(1))
-    return network
+    return network.fold()
 
 
 def learn_real(network: Network, simulated: Sequence[Sample], folder: Path) -> None:
     rng = np.random.default_rng(2)
     real = [deform(sample, rng) for sample in label_graded(folder, network.chances) * COPIES_OF_REAL]
-    train(network, [*simulated, *real], steps=1000, rate=2.5e-3, rng=rng)
+    train(network, [*simulated, *real], steps=850, rate=1.2e-3, rng=rng)
 
 
 def train(network: Network, samples: Sequence[Sample], *, steps: int, rate: float, rng: Generator) -> None:
@@ -47,10 +48,10 @@ def train(network: Network, samples: Sequence[Sample], *, steps: int, rate: floa
         batch = [samples[index] for index in rng.integers(len(samples), size=BATCH)]
         inputs = np.array([features(show(each, rng), each.breast, each.oblique) for each in batch])
         truth = np.array([each.tissues * each.breast for each in batch], np.float32)
-        with torch.autocast("cpu"):
-            logits = network(torch.from_numpy(inputs).contiguous(memory_format=torch.channels_last))
+        logits = network(torch.from_numpy(inputs).contiguous(memory_format=torch.channels_last))
         optimizer.zero_grad()
-        _loss(logits.float().contiguous(), F.avg_pool2d(torch.from_numpy(truth), 2)).backward()
+        _loss(logits.contiguous(), F.avg_pool2d(torch.from_numpy(truth), 2)).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
         optimizer.step()
         schedule.step()
 
@@ -58,22 +59,26 @@ def train(network: Network, samples: Sequence[Sample], *, steps: int, rate: floa
 def _loss(logits: Tensor, truth: Tensor) -> Tensor:
     """Cross-entropy within the breast, where `truth` sums to 1, and the error in the dense share."""
 
-    def dense_share(tissues: Tensor) -> Tensor:
+    def root_share(tissues: Tensor) -> Tensor:  # a point matters more in a fatty breast
         areas = tissues.sum((2, 3))
-        return areas[:, DENSE] / (areas.sum(1) - areas[:, MUSCLE])
+        return (areas[:, DENSE] / (areas.sum(1) - areas[:, MUSCLE]) + 0.01).sqrt()
 
     log_chances = logits.log_softmax(1)
     found = log_chances.exp() * truth.sum(1, keepdim=True)
-    return -(log_chances * truth).sum() / truth.sum() + F.l1_loss(dense_share(found), dense_share(truth))
+    return -(log_chances * truth).sum() / truth.sum() + F.l1_loss(root_share(found), root_share(truth))
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds labels.csv and images/")
+    parser.add_argument("--afresh", action="store_true", help="start from random weights")
+    arguments = parser.parse_args()
     rng = np.random.default_rng(0)
     simulated = [simulate(rng) for _ in track(range(SIMULATED), "Simulating", SIMULATED)]
-    network = learn_simulated(simulated)
-    learn_real(network, simulated, folder)
-    save_file(network.folded(), WEIGHTS)
+    network = learn_simulated(simulated) if arguments.afresh else Network.shipped()
+    learn_real(network, simulated, arguments.folder)
+    save_file(network.weights(), WEIGHTS)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

@@ -7,7 +7,8 @@ from scipy.special import expit
 from engine.mammography.tissue_network import CANVAS, local_mean
 from training.density.anatomy import DOWN, OUT, Sample, clouds
 
-FILM_SHARE = 0.35
+FILM_SHARE = 0.27
+RAISED_RIM_SHARE = 0.25
 
 
 def show(sample: Sample, rng: Generator) -> np.ndarray:
@@ -30,7 +31,7 @@ def _film(sample: Sample, rng: Generator) -> np.ndarray:
 
 def _digital(sample: Sample, rng: Generator) -> np.ndarray:
     """Faint and fine detail is raised at the cost of broad contrast, and the edge is mostly made good."""
-    fading, compression = rng.uniform(0.62, 1.05), min(1, rng.uniform(0.7, 1.2))
+    fading, compression = rng.uniform(0.65, 1.05), min(1, rng.uniform(0.75, 1.2))
     level, rest, gain = np.zeros(CANVAS, np.float32), sample.image, 1.0
     for width in (5, 15, 45):
         smooth = local_mean(rest, sample.breast, width)
@@ -40,6 +41,9 @@ def _digital(sample: Sample, rng: Generator) -> np.ndarray:
     level += gain * rest
     thinning = gain * (0.9 * rng.random() ** 3 - 0.15 * rng.random())
     level += thinning * (_fullness(sample, rng.uniform(5, 35), rng) - 1)
+    if rng.random() < RAISED_RIM_SHARE:  # as in our own flavor, the fat under the skin may be made up for too
+        lack = level[sample.breast].mean() - local_mean(level, sample.breast, 15)
+        level += lack.clip(0) * (1 - sample.depth / rng.uniform(10, 30)).clip(0)
 
     low, high = np.percentile(level[sample.breast], (3, 99.5)).tolist()
     level = (level - low) / (high - low)

@@ -1,53 +1,73 @@
 """The tissue network in torch, for fitting."""
 
+from typing import Self
+
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from engine.mammography.tissue_network import LEVELS, wire
+from engine.mammography.tissue_network import LEVELS, WEIGHTS, wire
 
 WIDTHS = (16, 32, 48, 64)
 
 
 class Network(nn.Module):
+    """A new one has batch norm, which helps it to start from random weights."""
+
     def __init__(self) -> None:
         super().__init__()
         last = WIDTHS[-1]
-        self.layers = nn.ModuleDict(
+        self.convolutions = nn.ModuleDict(
             {
-                "context": _block(last, last, 1),
-                "bottom": _block(last, last),
+                "context": nn.Conv2d(last, last, 1),
+                "bottom": nn.Conv2d(last, last, 3, padding=1),
                 "out": nn.Conv2d(WIDTHS[0], 3, 1),
             }
         )
         for level, (before, width) in enumerate(zip((6, *WIDTHS), WIDTHS, strict=False)):
-            self.layers[f"down{level}"] = _block(before, width, stride=2)
-            self.layers[f"refine{level}"] = _block(width, width)
+            self.convolutions[f"down{level}"] = nn.Conv2d(before, width, 3, stride=2, padding=1)
+            self.convolutions[f"refine{level}"] = nn.Conv2d(width, width, 3, padding=1)
             if level < LEVELS - 1:
-                self.layers[f"narrow{level}"] = _block(WIDTHS[level + 1], width, 1)
-                self.layers[f"up{level}"] = _block(width, width)
+                self.convolutions[f"narrow{level}"] = nn.Conv2d(WIDTHS[level + 1], width, 1)
+                self.convolutions[f"up{level}"] = nn.Conv2d(width, width, 3, padding=1)
+        self.norms = nn.ModuleDict(
+            {
+                name: nn.BatchNorm2d(len(each.weight))
+                for name, each in self.convolutions.items()
+                if name != "out"
+            }
+        )
+
+    @classmethod
+    def shipped(cls) -> Self:
+        network = cls().fold()
+        network.convolutions.load_state_dict(load_file(WEIGHTS))
+        return network
 
     def forward(self, x: Tensor) -> Tensor:
-        return wire(x, lambda name, x: self.layers[name](x), lambda x: F.interpolate(x, scale_factor=2))
+        return wire(x, self._layer, lambda x: F.interpolate(x, scale_factor=2))
 
     @torch.no_grad()
     def chances(self, features: np.ndarray) -> np.ndarray:
         return self.eval()(torch.from_numpy(features)[None])[0].softmax(0).numpy()
 
-    def folded(self) -> dict[str, np.ndarray]:
-        """Weights for the engine, with batch norm folded into the convolutions."""
+    def fold(self) -> Self:
+        """Merges batch norm into the convolutions, which are all that the engine runs."""
         self.eval()
-        return {
-            f"{name}.{part}": tensor.detach().half().contiguous().numpy()
-            for name, layer in self.layers.items()
-            for part, tensor in (
-                fuse_conv_bn_eval(layer[0], layer[1]) if isinstance(layer, nn.Sequential) else layer
-            ).named_parameters()
-        }
+        for name, norm in self.norms.items():
+            self.convolutions[name] = fuse_conv_bn_eval(self.convolutions[name], norm)
+        self.norms.clear()
+        return self
 
+    def weights(self) -> dict[str, np.ndarray]:
+        state = self.fold().convolutions.state_dict()
+        return {name: tensor.half().contiguous().numpy() for name, tensor in state.items()}
 
-def _block(before: int, after: int, size: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(before, after, size, stride, size // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+    def _layer(self, name: str, x: Tensor) -> Tensor:
+        x = self.convolutions[name](x)
+        if name in self.norms:
+            x = self.norms[name](x)
+        return x if name == "out" else x.relu_()

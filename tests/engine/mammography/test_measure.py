@@ -31,6 +31,11 @@ def test_density_follows_the_gland_that_a_phantom_was_given(measure, look):
     assert found == pytest.approx([10, 35, 60], abs=12)
 
 
+@pytest.mark.parametrize("look", ["soft", "crisp", "dark", "raw"])
+def test_an_evenly_dense_breast_is_not_taken_for_a_fatty_one(measure, look):
+    assert measure(phantom(look, density=0.8)).category is Category.D
+
+
 def test_the_muscle_is_found_in_oblique_views_and_is_never_dense(measure):
     views = measure(phantom()).views
     assert views[L_CC].pectoral.mean() < 0.01
@@ -85,7 +90,7 @@ def test_the_estimate_is_always_plausible(percent_density):
     assert category(percent_density, cuts) in plausible_categories(percent_density, cuts)
 
 
-@pytest.mark.parametrize(("cut", "both"), zip(DEFAULT_CUT_POINTS_PCT, ["ab", "bc", "cd"], strict=True))
+@pytest.mark.parametrize(("cut", "both"), [*zip(DEFAULT_CUT_POINTS_PCT, ["ab", "bc", "cd"], strict=True)])
 def test_at_a_cut_point_the_higher_category_is_given_and_both_are_plausible(cut, both):
     assert category(cut, DEFAULT_CUT_POINTS_PCT) == both[1]
     assert set(both) <= set(plausible_categories(cut, DEFAULT_CUT_POINTS_PCT))

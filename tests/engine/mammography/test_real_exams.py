@@ -2,9 +2,11 @@ import shutil
 from functools import cache
 from statistics import stdev
 
+import numpy as np
 import pydicom
 import pytest
 import torch
+from scipy import ndimage
 
 from benchmarks.texture_bundle import fit_bundle
 from engine.mammography.measure import measure_mammogram
@@ -15,7 +17,7 @@ from engine.mammography.texture.model import load_networks
 from engine.options import Options
 from engine.study import read_studies
 from tests.engine.encodings import CODECS, PROGRAMS, transcode
-from tests.engine.mammography.exams import WAYS, study_in, study_of
+from tests.engine.mammography.exams import L_MLO, WAYS, phantom, study_in, study_of, with_pixels
 
 EXAM = "nyu-gmic"
 
@@ -43,6 +45,19 @@ def test_every_view_of_a_real_exam_is_used_and_its_breasts_agree(real_mammograms
     left, right = found.breast_density_pct.values()
     assert left == pytest.approx(right, abs=10)
     assert all(each.pectoral.mean() > 0.04 for each in found.views if each.view.projection == "MLO")
+
+
+@pytest.mark.parametrize("name", ["nyu-density", "nyu-gmic"])
+def test_a_raw_view_made_from_a_real_one_has_much_the_same_density(real_mammograms, tmp_path, name):
+    shown = measured(real_mammograms / name).views[L_MLO]
+    view, image = shown.view, phantom("raw")[L_MLO]
+    depth_mm = view.spacing_mm * ndimage.distance_transform_edt(view.breast)
+    thickness = np.sqrt(1 - (1 - (depth_mm / 18).clip(0, 1)) ** 2)
+    exposure = np.exp(-thickness * (2.2 + 1.3 * view.image))
+    pixels = np.rint(14000 * np.pad(exposure, ((0, 40), (0, 80)), constant_values=1))
+    raw = with_pixels(image, pixels, ImagerPixelSpacing=[view.spacing_mm] * 2)
+    found = measure_mammogram(study_of([raw], tmp_path), Options())
+    assert found.percent_density == pytest.approx(shown.percent_density, abs=7)
 
 
 def test_a_real_film_has_no_areas_and_much_the_same_density_in_two_lossy_codecs(shared):

@@ -29,11 +29,16 @@ def test_the_engine_computes_what_was_fitted(samples, monkeypatch):
     torch.manual_seed(0)
     network, sample = Network(), samples[0]
     train(network, samples, steps=3, rate=1e-2, rng=np.random.default_rng(0))
-    weights = {name: array.astype(np.float32) for name, array in network.folded().items()}
-    monkeypatch.setattr(tissue_network, "_weights", lambda: weights)
     expected = network.chances(features(sample.image, sample.breast, sample.oblique))
+    weights = {name: array.astype(np.float32) for name, array in network.weights().items()}
+    monkeypatch.setattr(tissue_network, "_weights", lambda: weights)
     assert expected.std(axis=(1, 2)).min() > 0.01
     np.testing.assert_allclose(chances(sample.image, sample.breast, sample.oblique), expected, atol=2e-3)
+
+
+def test_fitting_goes_on_from_the_weights_that_the_engine_runs(samples):
+    view = samples[0].image, samples[0].breast, samples[0].oblique
+    np.testing.assert_allclose(Network.shipped().chances(features(*view)), chances(*view), atol=1e-3)
 
 
 def test_the_shipped_weights_measure_new_simulated_breasts(samples):
