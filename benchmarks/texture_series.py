@@ -2,6 +2,7 @@
 
 Prints paired tests of flavor augmentation on vendor looks that no training saw, the paper's Table 1, and the
 AUC after training on shuffled labels. With a folder, a second run reuses the networks that the first fitted.
+It downloads the ImageNet weights.
 """
 
 import sys
@@ -30,15 +31,15 @@ from training.texture.curation import FOLDS, identify_noise
 from training.texture.fitting import Fitted, Job, fit
 from training.texture.intake import Source
 from training.texture.learner import Learner
-from training.texture.recipe import NO_WEIGHTS, Curation, Fitting, Recipe
+from training.texture.recipe import Curation, Fitting, Recipe
 from training.texture.run import Run
 
 RECIPE = Recipe(
     geometry=Geometry(rows=64, columns=64, spacing_mm=2.0),
-    curation=Curation(controls_per_cancer=2, reference_epochs=1),
-    fitting=Fitting(initial_weights=NO_WEIGHTS, epochs=1, learning_rate=2e-4, dropout=(0, 0)),
+    curation=Curation(controls_per_cancer=2, reference_epochs=0),
+    fitting=Fitting(epochs=2, learning_rate=2e-4, dropout=(0, 0)),
 )
-TRAINING_WOMEN, TEST_WOMEN, SHUFFLES = 100, 100, 10
+TRAINING_WOMEN, TEST_WOMEN, SHUFFLES = 100, 100, 6
 COHORTS = ("D", "N")  # in the parts of the paper's Danish and Dutch women
 SEEDS = {"D": 11, "N": 12, "D-tst": 13, "N-tst": 14}
 TABLE_LOOK = "crisp"  # the processed views of series C

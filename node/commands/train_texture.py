@@ -1,5 +1,6 @@
 """breastrisk train texture"""
 
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated
 
@@ -41,7 +42,7 @@ def train_texture(
         raise InputError("Give --dicom once, or once for each table.")
     if prepare and fold:
         raise InputError("Give --prepare or --fold, not both.")
-    sources = list(map(Source, tables, folders * len(tables)))
+    sources = [Source(table, folder) for table, folder in zip(tables, cycle(folders))]
     work = work or Path(f"{out.resolve()}.work")
     run = Run(sources, read_recipe(recipe, Recipe), work, device, processes or usable_cores(), skip_bad_rows)
     if prepare:

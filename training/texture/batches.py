@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from engine.mammography.texture.framing import standardise
 from engine.mammography.views import SLOTS
 from training.texture.cache import StoredView, ViewCache
 from training.texture.recipe import Augmentation
+
+READERS = 4  # one thread would not keep a GPU fed, least of all from a network disk
 
 
 def list_views(women: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -32,16 +35,10 @@ class Loader:
 
     def read(self, batches: Sequence[pd.DataFrame]) -> Iterator[list[StoredView]]:
         """Each batch of `list_views` rows, while the next is read from disk."""
-
-        def read_one(batch: pd.DataFrame) -> list[StoredView]:
-            return list(map(self.cache.view, batch["file"], batch["place"]))
-
-        with ThreadPoolExecutor(1) as reader:
-            pending = [reader.submit(read_one, batch) for batch in batches[:1]]
-            for batch in batches[1:]:
-                pending.append(reader.submit(read_one, batch))
-                yield pending.pop(0).result()
-            yield from (last.result() for last in pending)
+        with ThreadPoolExecutor(READERS) as readers:
+            begun = (readers.map(self.cache.view, batch["file"], batch["place"]) for batch in batches)
+            for views, _ in pairwise(chain(begun, [iter(())])):
+                yield list(views)
 
     def plain(self, views: Sequence[StoredView]) -> Tensor:
         """(n, rows, columns), just as the node gives these views to its networks."""

@@ -63,7 +63,8 @@ def test_a_view_gives_the_same_tensor_in_training_and_in_the_node(model, run, so
         mammogram = measure_mammogram(study, Options())
         in_node = torch.stack([model.network_input(measured.view) for measured in mammogram.views])
         (stored,) = run.loader.read([list_views(women.loc[[index]], "views")])
-        torch.testing.assert_close(run.loader.plain(stored), in_node, rtol=0, atol=1e-6)
+        # Matrix products round differently in a batch of four than for one view.
+        torch.testing.assert_close(run.loader.plain(stored), in_node, rtol=0, atol=1e-5)
         assert woman["percent_density"] == pytest.approx(mammogram.percent_density)
     assert model.score(mammogram, study.patient, ClinicalRow(clips=False)).combined_score is not None
 
