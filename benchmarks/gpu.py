@@ -20,7 +20,7 @@ from engine.mammography.texture.fast import FastEnsemble, half_precision_of
 from engine.mammography.texture.network import TextureNetwork
 from engine.mri.networks.streaming import StreamingUNet
 
-SIZES = {"cuda": ((1194, 938), unet.SHAPES["cuda"]), "cpu": ((150, 118), (24, 45, 45))}
+SIZES = {"cuda": ((1194, 938), (112, 509, 509)), "cpu": ((150, 118), (24, 45, 45))}
 MAMMOGRAM_S, MRI_S = 0.05, 1.0  # the most that each may take on an H100
 ROUNDS = 7
 BASELINE = "plain PyTorch with autocast"
@@ -80,7 +80,7 @@ def texture_rows(device: torch.device) -> list[Row]:
 
 def unet_rows(device: torch.device) -> list[Row]:
     shape = SIZES[device.type][1]
-    network = unet.random_unet().to(device)
+    network = unet.random_unet().to(device, memory_format=torch.channels_last_3d)  # as tensor cores take it
     streaming = StreamingUNet(network)
     channels, masks = torch.randn(3, *shape).numpy(), unet.breasts(shape)
     contenders = {

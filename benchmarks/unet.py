@@ -1,11 +1,11 @@
 """The U-Net over a whole exam, against patches and plain PyTorch in slabs. Needs torch and numpy alone.
 
 The exam is two half-ellipsoid breasts before a chest, as the sagittal grid holds them. Weights and voxels
-are random, which does not change the time. Run with "cuda" as the argument to time a GPU.
+are random, which does not change the time. gpu.py times a GPU.
 """
 
 import sys
-from itertools import product
+from itertools import batched, product
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,8 @@ from engine.mri.networks.unet import (
 )
 
 PATCH_STRIDE = 32
-SHAPES = {"cpu": (96, 205, 205), "cuda": (112, 509, 509)}
+SHAPE = (96, 205, 205)
+PATCHES_AT_ONCE = 2
 
 
 def random_unet(width: int = 16, seed: int = 0) -> UNet:
@@ -47,15 +48,12 @@ def random_unet(width: int = 16, seed: int = 0) -> UNet:
 @torch.inference_mode()
 def patch_by_patch(unet: UNet, channels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The reference: a patch every 32 pixels of every slice, wherever there is breast."""
-    device = unet.to_logit.weight.device
     logits = np.zeros(np.add(mask.shape, (0, PATCH_OUTPUT, PATCH_OUTPUT)), np.float32)
     grid = product(range(len(mask)), *(range(0, length, PATCH_STRIDE) for length in mask.shape[1:]))
     corners = [corner for corner in grid if cut(mask, corner, (1, PATCH_STRIDE, PATCH_STRIDE)).any()]
-    batch = 64 if device.type == "cuda" else 2
-    for first in range(0, len(corners), batch):
-        some = corners[first : first + batch]
+    for some in batched(corners, PATCHES_AT_ONCE):
         patches = torch.from_numpy(np.stack([cut(channels, *patch_box(corner)) for corner in some]))
-        for (index, row, column), output in zip(some, unet(patches.to(device)).float().cpu(), strict=True):
+        for (index, row, column), output in zip(some, unet(patches), strict=True):
             logits[index, row : row + PATCH_OUTPUT, column : column + PATCH_OUTPUT] = output
     return np.where(mask, cut(logits, (0, 0, 0), mask.shape), -np.inf)
 
@@ -89,21 +87,19 @@ def breasts(shape: tuple[int, int, int]) -> list[np.ndarray]:
     return [(((across - middle) / 0.22) ** 2 + in_plane < 1) & (back < 0.65) for middle in (0.25, 0.75)]
 
 
-def rows(device: str = "cpu") -> list[Row]:
-    shape = SHAPES[device]
-    unet = random_unet().to(device, memory_format=torch.channels_last_3d)  # the baselines' faster layout
+def rows() -> list[Row]:
+    unet = random_unet().to(memory_format=torch.channels_last_3d)  # the baselines' faster layout
     streaming = StreamingUNet(unet)
-    channels = np.random.default_rng(0).standard_normal((3, *shape), np.float32)
-    left, right = breasts(shape)
-    autocast = torch.autocast(device, enabled=device == "cuda")
+    channels = np.random.default_rng(0).standard_normal((3, *SHAPE), np.float32)
+    left, right = breasts(SHAPE)
     contenders = {
         "ours": lambda: [streaming.logits(channels, mask) for mask in (left, right)],
-        "slabs": autocast(lambda: in_slabs(unet, channels)),
-        "patches": autocast(lambda: patch_by_patch(unet, channels, left | right)),
+        "slabs": lambda: in_slabs(unet, channels),
+        "patches": lambda: patch_by_patch(unet, channels, left | right),
     }
     contenders["ours"]()
     seconds = alternate(contenders, rounds=2)
-    work = f"U-Net over an exam of {'×'.join(map(str, shape))} voxels, {device}"
+    work = f"U-Net over an exam of {'×'.join(map(str, SHAPE))} voxels"
     baselines = {
         "patches": ("patch by patch, over the breasts", 20),
         "slabs": ("plain PyTorch over the whole volume in slabs", 2),
@@ -115,4 +111,4 @@ def rows(device: str = "cpu") -> list[Row]:
 
 
 if __name__ == "__main__":
-    print(*rows(*sys.argv[1:]), sep="\n")
+    print(*rows(), sep="\n")

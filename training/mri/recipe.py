@@ -44,7 +44,7 @@ class SplitRecipe(Section):
 
 
 class Recipe(Section):
-    name: str = "MRI one-year risk"
+    name: str = Field("MRI one-year risk", min_length=1)
     seed: int = 0
     grid: GridRecipe = GridRecipe()
     split: SplitRecipe = SplitRecipe()

@@ -16,6 +16,7 @@ from engine.errors import InputError
 from engine.mri.measure import measure_mri
 from engine.mri.networks.card import Stage
 from engine.mri.networks.model import MriModel
+from engine.mri.networks.volumes import breast_volumes, sagittal_views
 from engine.mri.scores import UNET_METHOD
 from engine.options import Options
 from engine.study import read_studies
@@ -105,6 +106,16 @@ def test_the_node_gives_the_score_that_training_saw(stages, finished):
     scored = model.score(measure_mri(study, Options()), study.patient, clinical_row(row)).breasts[row.side]
     expected = classifiers.scores(list(stages.networks(Stage.RISK).values()), rows).item()
     assert scored.one_year_score == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_cache_holds_the_input_that_the_node_makes(stages):
+    row = stages.breasts.iloc[0]
+    mri = measure_mri(row["study"].read(), Options())
+    made = breast_volumes(mri, sagittal_views(mri, **RECIPE.grid.model_dump()))[row["side"]]
+    cached, whole = row["cached"].volume(), ((0, 0, 0), made.mask.shape)
+    assert np.array_equal(cached.mask, made.mask)
+    np.testing.assert_allclose(cached.channels, made.channels, rtol=1e-3, atol=1e-7)  # float16
+    np.testing.assert_allclose(cached.mirror.cut(*whole), made.mirror.cut(*whole), rtol=0, atol=1e-4)
 
 
 def test_an_answer_that_the_table_never_gave_counts_as_unknown(stages, tmp_path):
