@@ -63,7 +63,7 @@ def receiver_gains(phases: Sequence[Phase], volumes: Sequence[np.ndarray], body:
         if earlier.series_uid != later.series_uid:
             fat = np.median(_ratios(before[body.subcutaneous], after[body.subcutaneous]))
             air = _ratio_of_the_darkest(before[::2, ::2, ::2], after[::2, ::2, ::2])
-            if _factor(air) > _LEAST_GAIN_STEP and _factor(fat / air) < _LEAST_GAIN_STEP:
+            if min(_factor(air), _factor(fat)) > _LEAST_GAIN_STEP > _factor(fat / air):
                 step = air
         gains.append(gains[-1] * step)
     return gains

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pydicom import uid
+from pydicom.fileset import FileSet
 
 from engine.errors import Reason, Refusal
 from engine.mri import sequences
@@ -14,6 +15,7 @@ from engine.mri.contrast import capped_times_s
 from engine.mri.findings import Grid, Plane
 from engine.mri.intake import confirm, select
 from engine.options import Options
+from engine.study import read_studies
 from tests.engine.mri.storing import (
     WAYS,
     WAYS_WITHOUT_TIMES,
@@ -24,6 +26,7 @@ from tests.engine.mri.storing import (
     shuffled,
     study_of,
 )
+from training.phantoms.identity import write
 from training.phantoms.mri import Clock, Layout, field_of_view, scan
 
 SLICES = 8
@@ -82,6 +85,14 @@ def test_other_series_are_left_out_by_name(exam, tmp_path):
         101: "a projection or reformat",
         **dict.fromkeys((102, 103, 104), "not an MR image"),
     }
+
+
+def test_a_dicomdir_alongside_changes_nothing(exam, tmp_path):
+    FileSet().write(tmp_path)
+    write(exam.datasets(), tmp_path / "images")
+    [study] = read_studies([tmp_path])
+    assert (tmp_path / "DICOMDIR").is_file()
+    assert len(select(study, Options()).dynamics[0].phases) == 4
 
 
 def test_a_subtraction_under_a_phases_own_header_is_known_by_its_pixels(exam, take_in):
