@@ -41,7 +41,7 @@ class Upright:
 
     def expand(self, volume: np.ndarray) -> np.ndarray:
         """Back on the source grid, each block filled with its value."""
-        volume = np.ascontiguousarray(volume.transpose(np.argsort(self._axes)))
+        volume = np.ascontiguousarray(volume.transpose(np.argsort(self._axes).tolist()))
         for old in (2, 1, 0):
             new = self._axes.index(old)
             blocks = np.minimum(
@@ -101,7 +101,8 @@ def smoothed(volume: np.ndarray, grid: Grid, sigma_mm: float) -> np.ndarray:
 def ball(grid: Grid, radius_mm: float) -> np.ndarray:
     """A footprint: the voxels whose centres lie within the radius."""
     offsets = [np.arange(-(radius_mm // step), radius_mm // step + 1) * step for step in grid.spacing_mm]
-    return sum(axis**2 for axis in np.ix_(*offsets)) <= np.float64(radius_mm**2)
+    across, down, along = np.ix_(*offsets)
+    return across**2 + down**2 + along**2 <= radius_mm**2
 
 
 def joined(mask: np.ndarray, at: tuple[int, ...]) -> np.ndarray:

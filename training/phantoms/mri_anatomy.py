@@ -151,7 +151,7 @@ class Woman:
         width, length, height = self.half_axes_mm
         forward = np.clip((BREAST_BASE_Y_MM - y) / length, 0, 1)
         reach = 0.75 * np.sqrt(1 - forward * forward)
-        nearest = np.float32(np.inf)
+        nearest = np.full(1, np.inf, np.float32)
         for offset, vessels in zip((self.offset_mm, -self.offset_mm), self.vessels, strict=True):
             for start, wind in vessels:
                 angle = start + 0.25 * np.sin(7 * forward + wind)

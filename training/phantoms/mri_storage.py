@@ -1,7 +1,7 @@
 """The phases of a dynamic exam, phantom or real, as DICOM objects in each way that scanners store them."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, time, timedelta
 from enum import StrEnum
 from typing import Any
@@ -149,15 +149,19 @@ def store(
         for number, (phase, index) in enumerate(frames, 1):
             image = new_image(MRImageStorage, offset, number, phases[phase][index])
             image.ImagePositionPatient = _position(grid, index)
-            image.update(sequence | _stamp(clock, phase, start, times_s[phase]))
+            _fill(image, sequence | _stamp(clock, phase, start, times_s[phase]))
             objects.append(image)
     return objects
 
 
+def _fill(dataset: Dataset, attributes: Mapping[str, object]) -> Dataset:
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+    return dataset
+
+
 def _item(**attributes: Any) -> Dataset:
-    item = Dataset()
-    item.update(attributes)
-    return item
+    return _fill(Dataset(), attributes)
 
 
 def _decimals(numbers: np.ndarray) -> list[DSfloat]:
@@ -229,11 +233,11 @@ def _describe_enhanced(image: Dataset, grid: Grid, start: datetime, fat_saturate
             _item(SpecificAbsorptionRateDefinition="IEC_WHOLE_BODY", SpecificAbsorptionRateValue=1.0)
         ],
     )
-    image.update(look)
+    _fill(image, look)
     image.ImageType = kind
     image.ContentDate, image.ContentTime = f"{start:%Y%m%d}", f"{start:%H%M%S}"
     image.AcquisitionDateTime = image.ContentDate + image.ContentTime
-    image.update(_ENHANCED)
+    _fill(image, _ENHANCED)
     image.SpectrallySelectedSuppression = "FAT" if fat_saturated else "NONE"
     image.DimensionOrganizationSequence = [_item(DimensionOrganizationUID=organization)]
     image.DimensionIndexSequence = [
