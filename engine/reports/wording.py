@@ -71,8 +71,7 @@ def density(mammogram: Mammogram, risk: Risk | None) -> Statement:
     return _statement(
         "Breast density",
         f"{mammogram.percent_density:.0f}%, estimated category {mammogram.category}",
-        codes.COMPOSITIONS[mammogram.category].meaning
-        + (f"; category {others} is also plausible" if others else ""),
+        codes.COMPOSITIONS[mammogram.category].meaning + (f"; {others} is also plausible" if others else ""),
         _by_side(mammogram.breast_density_pct, "{:.0f}%"),
         f"The radiologist read category {risk.category}" if risk and risk.category_from_radiologist else None,
         method=mammogram.method,
