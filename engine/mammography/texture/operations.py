@@ -18,7 +18,7 @@ from engine.mammography.texture.winograd import SparseTransform, transforms
 # How much is done at once. A CPU does best on what fits its cache, and a GPU on all there is.
 CPU_STEM_TILES, GPU_STEM_TILES = 32, 2048
 CPU_OUTPUTS, GPU_OUTPUTS = 1 << 16, 1 << 24  # tiles times channels
-WINOGRAD_BYTES = 512  # tiles times the size of a number
+WINOGRAD_BYTES = 384  # tiles times the size of a number
 # In a layer's output frame. Packed weights need a full batch of tiles, and larger tiles save multiplications
 # but have more weights to read, so only larger frames repay them.
 PACKED_PIXELS, LARGE_TILE_PIXELS = 512, 2048
