@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from benchmarks.mri_exams import CHANGES, NAMES, measured, real_exam, reduced
+from benchmarks.mri_exams import CHANGES, NAMES, cut, measured, real_exam, reduced
 from benchmarks.mri_regions import against_a_warped_copy, lesion_error_mm
 from engine.mri.measure import measure_mri
 from engine.options import Options
 from engine.study import read_studies
+from engine.terms import Side
 from tests.engine.mri.storing import WAYS, WAYS_WITHOUT_TIMES
 
 # By the overlays: the clock position, and how far back the breast's tissue ends, in LPS millimetres.
@@ -32,7 +33,20 @@ def test_every_way_of_storing_gives_the_same_first_region(real_mris, way):
     assert lesion_error_mm(measured((WAYS | WAYS_WITHOUT_TIMES)[way](exam)), exam) < 1
 
 
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.slow
+def test_left_and_right_as_separate_series_give_the_same_first_region(real_mris):
+    exam = real_exam("duke-153-slab")
+    midline_mm = -exam.lesion_lps_mm[0]
+    right = cut(exam, lambda left, back, up: left < midline_mm).datasets(series_number=10)
+    left = cut(exam, lambda left, back, up: left >= midline_mm).datasets(series_number=20)
+    mri = measured(left + right)
+    assert lesion_error_mm(mri, exam) < 1
+    assert mri.breasts[Side.LEFT].regions == ()
+
+
+@pytest.mark.parametrize(
+    "change", [pytest.param(name, marks=[pytest.mark.slow] * (i % 2 == 0)) for i, name in enumerate(CHANGES)]
+)
 def test_the_lesion_stays_first_however_the_exam_was_taken(real_mris, change):
     exam = CHANGES[change](reduced(real_exam("ispy1-1002"), 1.5))
     assert lesion_error_mm(exam.measured(), exam) < 3
