@@ -14,6 +14,8 @@ from typing import Any
 Parser = Callable[[str], Any]
 
 _UNKNOWN = frozenset({"", "-", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "\\n", "unknown"})
+_YES, _NO = ("yes", "y", "true", "t", "1"), ("no", "n", "false", "f", "0")
+ANSWERS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 _TIME = r"(?:[T ,]+\d\d?[:.]\d\d.*)?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d)){_TIME}")
 _YEAR_LAST = re.compile(rf"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{{4}}){_TIME}")
@@ -80,7 +82,7 @@ def choice(spellings: Mapping[str, Any], dtype: str = "object") -> CellType:
 
     def parse(cell: str) -> Any:
         spelling = keyword(re.sub(r"(?<=\d)[.,]0+$", "", cell))
-        if spelling not in answers or re.search(r"^-|\d[.,]0*[1-9]", cell):
+        if spelling not in answers or re.search(r"^-|[?<>≤≥+]|\d[.,]0*[1-9]", cell):
             raise ValueError(expected)
         return answers[spelling]
 
@@ -90,6 +92,8 @@ def choice(spellings: Mapping[str, Any], dtype: str = "object") -> CellType:
 def _identifier(cell: str) -> str:
     if _ROUNDED_BY_SPREADSHEET.fullmatch(cell):
         raise ValueError("an identifier: a spreadsheet has rounded it. Format the column as text")
+    if cell.endswith(".0") and cell[:-2].isdigit():  # from a data frame whose column had gaps
+        return cell[:-2]
     # Spreadsheets keep leading zeros as '007 or ="007".
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.removeprefix("'")
 
@@ -125,8 +129,4 @@ TEXT = CellType("object", lambda _: str, unknown=frozenset({""}))
 IDENTIFIER = CellType("object", lambda _: _identifier, unknown=frozenset({""}))
 NUMBER = number()
 DATE = CellType("datetime64[s]", _date_parser_for)
-YES_NO = choice(
-    dict.fromkeys(("yes", "y", "true", "t", "1"), True)
-    | dict.fromkeys(("no", "n", "false", "f", "0"), False),
-    "boolean",
-)
+YES_NO = choice(ANSWERS, "boolean")

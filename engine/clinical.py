@@ -56,12 +56,23 @@ class ClinicalRow(BaseModel):
     def birads(self, side: Side) -> int | None:
         return self.birads_left if side is Side.LEFT else self.birads_right
 
+    @property
+    def has_had_cancer(self) -> bool:
+        """BI-RADS 6 is a cancer proven by biopsy."""
+        return bool(self.earlier_cancer or self.known_cancer) or 6 in (self.birads_left, self.birads_right)
+
 
 RACE = cells.choice(
     {race.value: race for race in Race}
     | {"caucasian": Race.WHITE, "non-hispanic white": Race.WHITE, "non-hispanic black": Race.BLACK}
     | {"african american": Race.BLACK, "black or african american": Race.BLACK}
     | {"american indian or alaska native": Race.NATIVE_AMERICAN}
+)
+HISPANIC = cells.choice(
+    cells.ANSWERS
+    | dict.fromkeys(("hispanic", "hispanic or latino", "hispanic/latino", "latina"), True)
+    | dict.fromkeys(("non-hispanic", "not hispanic", "not hispanic or latino", "not hispanic/latino"), False),
+    "boolean",
 )
 BIRADS = cells.choice({str(grade): grade for grade in range(7)} | {"4a": 4, "4b": 4, "4c": 4}, "Int64")
 SIDE = cells.choice({spelling: side for side in Side for spelling in (side.value, side.letter)})
@@ -75,12 +86,13 @@ def clinical_columns() -> dict[str, "Column"]:
     """The table's columns. Cohort tables spell theirs the same way."""
     from engine.tables import Column
 
-    yes_no = ("hispanic", "born_in_us", "known_cancer", "implant", "clips", "has_given_birth")
+    yes_no = ("born_in_us", "known_cancer", "implant", "clips", "has_given_birth")
     return {
         "patient_id": Column(cells.IDENTIFIER, required=True, aliases=("patient", "mrn")),
         "accession_number": Column(cells.IDENTIFIER, aliases=("accession",)),
         "exam_date": Column(cells.DATE, aliases=("study_date",)),
         "race": Column(RACE),
+        "hispanic": Column(HISPANIC, aliases=("ethnicity",)),
         "density_category": Column(CATEGORY, aliases=("density",)),
         "birads": Column(BIRADS),
         "birads_left": Column(BIRADS),
@@ -130,15 +142,21 @@ class ClinicalTable:
             return None
         history = [row for row in hers if not row.keys() & {"accession_number", "exam_date"}]
         this_exam = [row for row in hers if _is_of_exam(row, accession_number, exam_date)]
-        if any(row["unreadable"] for row in history + this_exam):
-            return ClinicalRow(unreadable=True)
+        # A faulty row of another exam may be the one that holds her cancer.
+        if any(row["unreadable"] for row in hers):
+            implant = any(row.get("implant") for row in history + this_exam)
+            return ClinicalRow(unreadable=True, implant=implant or None)
         known = {key: value for row in history for key, value in row.items() if key not in _OF_ONE_EXAM}
         # A cancer on record stays on record, unless this exam's own row says that it came later.
-        if any(row.get("earlier_cancer") or row.get("known_cancer") for row in hers if row not in this_exam):
+        if any(_typed(row).has_had_cancer for row in hers if row not in this_exam):
             known["earlier_cancer"] = True
         for row in this_exam:
             known |= row
-        return ClinicalRow(**{key: value for key, value in known.items() if key in ClinicalRow.model_fields})
+        return _typed(known)
+
+
+def _typed(row: dict) -> ClinicalRow:
+    return ClinicalRow(**{key: value for key, value in row.items() if key in ClinicalRow.model_fields})
 
 
 def _known(row: dict) -> dict:

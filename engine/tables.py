@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -83,15 +83,24 @@ def _csv_rows(path: Path, columns: Mapping[str, Column]) -> Rows:
             for delimiter in ",;\t|"
         )
         file.seek(0)
-        lines = islice(file, -skipped, None)
+        # The added line is an empty row, unless an open quotation runs on into it.
+        lines = chain(islice(file, -skipped, None), ["\n"])
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
-        line = 1 - skipped
-        yield line, next(reader, [])
+        row = header = next(reader)
+        line, end = 1 - skipped, reader.line_num - skipped
+        yield line, header
         for row in reader:
-            line = reader.line_num - skipped
-            if any("\n" in cell and cell.count(delimiter) >= len(row) > 1 for cell in row[-1:]):
-                raise csv.Error(f"a quotation mark before line {line} is never closed")
+            line, end = end + 1, reader.line_num - skipped
+            if end > line and _holds_several_rows(delimiter.join(row), delimiter, len(header)):
+                break
             yield line, row
+        if row:
+            raise csv.Error(f"a quotation mark on line {line} is not closed there")
+
+
+def _holds_several_rows(record: str, delimiter: str, width: int) -> bool:
+    """A note may have line breaks. Between two stray quotation marks lie other women's rows."""
+    return sum(line.count(delimiter) >= width - 1 for line in record.splitlines()) > 1
 
 
 def _excel_rows(path: Path, columns: Mapping[str, Column]) -> Rows:
@@ -149,18 +158,20 @@ def _places(header: Sequence[str], columns: Mapping[str, Column], path: Path) ->
 
 def _gather(rows: Rows, header: list[str], places: Mapping[str, int]) -> tuple[pd.DataFrame, list[Problem]]:
     width = max(place for place, title in enumerate(header) if title.strip()) + 1
-    lines, kept, problems = [], [], []
+    lines, kept, problems, wanted = [], [], [], list(places.values())
     for line, row in rows:
         if row == header or not "".join(row).strip():
             continue
         if len(row) > width and "".join(row[width:]).strip():
             problems.append(Problem(line, f"it has more cells than the header's {width}"))
-        row += [""] * (width - len(row))
+        elif len(row) < width:
+            row += [""] * (width - len(row))
         lines.append(line)
         # Interned, a million rows share their few distinct dates and answers.
-        kept.append([sys.intern(row[place].strip()) for place in places.values()])
+        kept += [sys.intern(row[place].strip()) for place in wanted]
     index = pd.Index(lines, name="line", dtype="int64")
-    return pd.DataFrame(kept, index=index, columns=list(places), dtype=object), problems
+    cells = np.array(kept, object).reshape(-1, len(wanted))
+    return pd.DataFrame(cells, index=index, columns=list(places), dtype=object, copy=False), problems
 
 
 def _parse(name: str, column: Column, cells: pd.Series, problems: list[Problem]) -> pd.Series:

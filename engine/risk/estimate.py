@@ -55,7 +55,7 @@ def reason_for_no_risk(patient: Patient, clinical: ClinicalRow, *, is_screening:
         return "the models are for women"
     if clinical.unreadable:
         return "her row in the clinical table is faulty"
-    if clinical.earlier_cancer or clinical.known_cancer:
+    if clinical.has_had_cancer:
         return "she has had breast cancer"
     if not is_screening:
         return "the study holds diagnostic images, and the models are for screening"
@@ -128,6 +128,11 @@ def _with_gail(risk: Risk, age: int, clinical: ClinicalRow, population: Populati
         return risk
     if missing:
         raise ValueError(f"her history lacks {', '.join(missing)}")
+    # Her history and this exam's row can each be sound and still disagree.
+    if clinical.has_given_birth is False and clinical.first_birth_age_years is not None:
+        raise ValueError("her history gives an age at first birth but no birth")
+    if clinical.atypical_hyperplasia and not clinical.biopsies:
+        raise ValueError("her history gives atypical hyperplasia but no biopsy")
     if age > gail.LAST_AGE_YEARS - 5:
         raise ValueError(f"it is given up to age {gail.LAST_AGE_YEARS - 5}")
     history = gail.History(

@@ -65,3 +65,23 @@ def test_a_row_given_twice_is_one_row(table_of):
 
 def test_a_table_with_no_rows_knows_nobody(table_of):
     assert table_of("patient_id,accession_number").row_for("1", "A1") is None
+
+
+def test_birads_6_at_one_exam_is_an_earlier_cancer_at_the_next(table_of):
+    assert table_of("patient_id,accession_number,birads_left", "1,A0,6").row_for("1", "A1").earlier_cancer
+
+
+def test_a_bad_row_of_another_exam_may_hold_her_cancer(table_of):
+    table = table_of("patient_id,accession_number,known_cancer", "1,A0,DCIS", "1,A1,no")
+    assert table.row_for("1", "A1").unreadable
+
+
+def test_a_bad_cell_does_not_hide_her_implant(table_of):
+    table = table_of("patient_id,implant,biopsies", "1,yes,some")
+    assert table.row_for("1", "A1") == ClinicalRow(unreadable=True, implant=True)
+
+
+def test_ethnicity_is_read_or_reported_and_never_passed_over(table_of):
+    table = table_of("patient_id,Ethnicity", "1,Hispanic or Latino", "2,Not Hispanic or Latino", "3,Black")
+    assert [table.row_for(woman, "A1").hispanic for woman in "12"] == [True, False]
+    assert table.row_for("3", "A1").unreadable

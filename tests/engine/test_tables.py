@@ -43,6 +43,8 @@ def test_cells_are_typed_and_leading_zeros_survive(read):
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("\n8,", "\n8.0,"),
+        CLEAN.replace("cancer", "cancer,note").replace("yes", 'yes,"a, b, c, d\ne, f, g"'),
         CLEAN.replace(",", ";").replace("0.5", "0,5"),
         CLEAN.replace(",", " , ").upper(),
         "Screening export, spring\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
@@ -84,6 +86,8 @@ def test_an_excel_sheet_reads_like_the_csv(read, tmp_path):
         ("patient_id,earlier_cancr\n1,yes\n", "If that is earlier_cancer"),
         ("patient_id,score,Score\n1,2,3\n", "score twice"),
         ('patient_id,score\n1,"2\n3,4\n5,6\n', "quotation mark"),
+        ('patient_id,note,score\n1,"tall,2\n3,5 ft 4",6\n7,,8\n', "quotation mark on line 2"),
+        ('patient_id,note,score\n7\n1,"tall\n3\n5', "quotation mark on line 3"),
         ("score\n1\n", "no column patient_id"),
         ("", "no column patient_id"),
         ("patient_id\nMüller\n".encode("latin-1"), "not UTF-8"),
@@ -96,7 +100,16 @@ def test_what_cannot_be_read_for_sure_is_an_error_that_names_the_cause(read, con
 
 @pytest.mark.parametrize(
     "row",
-    ["9,2024-02-30,1,no", "9,01/02/24,1,no", "9,,inf,no", "9,,0,5,no", ",,1,no", "9,,1,-1", "1.2E+15,,1,no"],
+    [
+        "9,2024-02-30,1,no",
+        "9,01/02/24,1,no",
+        "9,,inf,no",
+        "9,,0,5,no",
+        ",,1,no",
+        "9,,1,-1",
+        "9,,1,no?",
+        "1.2E+15,,1,no",
+    ],
 )
 def test_a_bad_row_is_reported_by_line_and_the_rest_is_kept(read, row):
     table = read(f"Title\n{CLEAN}\n{row}\n")

@@ -92,3 +92,15 @@ def test_an_impossible_history_gets_no_gail_risk():
     risk = risk_of(age=40, **HISTORY | {"has_given_birth": True, "first_birth_age_years": 44})
     assert risk.gail_five_year is None
     assert "first birth" in risk.notes[-1]
+
+
+def test_birads_6_is_a_cancer():
+    risk = risk_of(birads_right=6, **HISTORY)
+    assert (risk.relative, risk.five_year, risk.gail_five_year) == (None, None, None)
+
+
+@pytest.mark.parametrize("answer", [{"first_birth_age_years": 35}, {"atypical_hyperplasia": True}])
+def test_answers_that_cannot_all_be_true_give_no_gail_risk(answer):
+    risk = risk_of(**HISTORY, **answer)
+    assert risk.gail_five_year is None
+    assert "but no" in risk.notes[-1]
