@@ -118,6 +118,7 @@ class Evaluation(Record):
     withdrawn_for: tuple[str, ...] = ()  # sources on which it showed that the score does not work
     verdict: str
     by_source: dict[str, SourceResult] = {}
+    further_scores: dict[str, dict[ScoreName, bool]] = {}  # by source: whether each works, where that showed
     bases: dict[str, str] = {}  # each source's `Card.basis` when its exams were scored
     scales: dict[str, Scales] | None = None  # by source, from a consecutive or weighted cohort
 
@@ -160,6 +161,13 @@ class Card(Record):
                 passed.append(attempt)
         return passed
 
+    def further_scores(self, source: str) -> set[ScoreName]:
+        """The scores beside the main one that are validated for a source, each by its own AUC."""
+        works: dict[ScoreName, bool] = {}
+        for attempt in self._attempts_on(source) if self.validations(source) else ():
+            works |= attempt.further_scores.get(source, {})
+        return set(filter(works.get, works))
+
     @property
     def validated_for(self) -> list[str]:
         named = {source for attempt in self.evaluations for source in attempt.validated_for}
@@ -170,6 +178,9 @@ class Card(Record):
         if self.cohort.phantom:
             return Standing.DEMO
         return Standing.VALIDATED if self.validated_for else Standing.TRAINED
+
+    def settled(self) -> "Card":
+        return self.model_copy(update={"standing": self.earned_standing})
 
     def scales(self, source: str) -> Scales | None:
         """The latest local scales. A validated source takes them only from an attempt that validated it."""
@@ -192,6 +203,7 @@ class ModelUse:
     version: str  # names the weights
     standing: Standing  # VALIDATED only where a validation covers this device or protocol
     validation: Evaluation | None  # narrowed to this device or protocol; of several, the weakest
+    further_scores: frozenset[ScoreName] = frozenset()  # validated too, beside `validation.score`
     sources: tuple[str, ...] = ()  # the exam's device models or MRI protocols
     basis: str = ""  # `Card.basis` of those
 
@@ -205,7 +217,7 @@ class Bundle:
     def open(cls, folder: Path | str) -> "Bundle":
         path = Path(folder) / CARD_FILE
         try:
-            return cls(Path(folder), Card.model_validate_json(path.read_bytes()))
+            return cls(Path(folder), Card.model_validate_json(path.read_bytes()).settled())
         except (OSError, ValidationError) as error:
             raise InputError(f"{folder} is not a model bundle that this version can open: {error}") from error
 
@@ -224,8 +236,7 @@ class Bundle:
 
     def amended(self, **changes: Any) -> "Bundle":
         """Store the card with these fields changed, and the standing that it then has."""
-        card = Card.model_validate(dict(self.card) | changes)
-        card = card.model_copy(update={"standing": card.earned_standing})
+        card = Card.model_validate(dict(self.card) | changes).settled()
         draft = self.folder / f"{CARD_FILE}.new"
         draft.write_text(card.model_dump_json(indent=1), encoding="utf-8")
         draft.replace(self.folder / CARD_FILE)
@@ -253,16 +264,18 @@ class Bundle:
     def use_for(self, sources: set[str]) -> ModelUse:
         """The standing for an exam from these device models or MRI protocols."""
         passed = {source: self.card.validations(source) for source in sorted(sources)}
-        validation = None
+        validation, further = None, set()
         if passed and all(passed.values()):
             latest = (attempts[-1].narrowed_to(source) for source, attempts in passed.items())
             validation = min(latest, key=lambda attempt: attempt.auc or 0)
+            further = set.intersection(*map(self.card.further_scores, sources))
         unproven = Standing.DEMO if self.card.cohort.phantom else Standing.TRAINED
         return ModelUse(
             name=self.card.name,
             version=self.version,
             standing=Standing.VALIDATED if validation else unproven,
             validation=validation,
+            further_scores=frozenset(further),
             sources=tuple(sorted(sources)),
             basis=self.card.basis(sources),
         )
@@ -271,7 +284,8 @@ class Bundle:
         """The thresholds and calibrations for an exam from these sources: local ones before training's."""
         found = [self.card.scales(source) for source in sources]
         local = found[0] if found and found[0] and found.count(found[0]) == len(found) else Scales()
-        return Scales(
-            thresholds=self.card.thresholds | local.thresholds,
-            calibrations=self.card.calibrations | local.calibrations,
-        )
+        thresholds = self.card.thresholds | local.thresholds
+        use = self.use_for(sources)
+        if use.validation and ScoreName.COMBINED not in use.further_scores:
+            thresholds.pop(ScoreName.COMBINED, None)  # so texture alone ranks her
+        return Scales(thresholds=thresholds, calibrations=self.card.calibrations | local.calibrations)

@@ -1,12 +1,12 @@
 """The bundles that a site runs, and the rule that keeps unvalidated scores out of reports."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from engine.assessment import ShadowScore
-from engine.bundle import Bundle, Kind, ScoreName, Standing
+from engine.bundle import Bundle, Kind, ModelUse, ScoreName, Standing
 from engine.clinical import ClinicalRow
 from engine.errors import NotScored
 from engine.mammography.findings import Mammogram
@@ -61,7 +61,8 @@ class Models:
             except NotScored as why:
                 notes += [f"No {_TITLES[kind]}. {why}"] if may_show else []
                 continue
-            shown = shown or (scores if may_show else None)
+            if may_show and not shown:
+                shown = scores if self._options.research else _validated_part(scores, use)
             shadow += [
                 ShadowScore(
                     bundle_version=use.version,
@@ -91,6 +92,16 @@ def load_model(bundle: Bundle, options: Options) -> Any:
     from engine.mri.networks.model import MriModel
 
     return MriModel(bundle, options)
+
+
+def _validated_part[Scores: (Texture, MriScores)](scores: Scores, use: ModelUse) -> Scores:
+    """A further score stays in shadow until it has passed by itself."""
+    if isinstance(scores, Texture):
+        return scores if ScoreName.COMBINED in use.further_scores else replace(scores, combined_score=None)
+    if ScoreName.DIAGNOSTIC in use.further_scores:
+        return scores
+    breasts = {side: replace(breast, diagnostic_score=None) for side, breast in scores.breasts.items()}
+    return replace(scores, breasts=breasts)
 
 
 def _texture_values(texture: Texture) -> Values:

@@ -93,6 +93,12 @@ def test_standing_cannot_be_claimed_without_an_evaluation(tmp_path):
     assert create(tmp_path, standing=Standing.VALIDATED).card.standing is Standing.TRAINED
 
 
+def test_editing_the_standing_changes_nothing(bundle):
+    card = bundle.folder / "card.json"
+    card.write_text(card.read_text().replace('"trained"', '"validated"'))
+    assert Bundle.open(bundle.folder).card.standing is Standing.TRAINED
+
+
 def test_a_phantom_bundle_stays_a_demo_whatever_its_card_says(tmp_path):
     bundle = attempt(create(tmp_path, phantom=True), passed="A")
     assert bundle.card.standing is bundle.use_for({"A"}).standing is Standing.DEMO

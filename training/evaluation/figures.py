@@ -14,7 +14,6 @@ from training.evaluation.discrimination import Comparison, ScoreFigures, Subgrou
 from training.evaluation.matrices import Matrix, matrices
 from training.evaluation.operating import Targets, Tradeoff, omission, re_evaluation
 from training.evaluation.roc import Roc, bootstrap_roc
-from training.evaluation.sample import Sample
 from training.evaluation.scored import ANY_CANCER, Origin, Scored
 from training.evaluation.shares import Share
 from training.evaluation.standing import Attempt
@@ -84,7 +83,7 @@ class Figures:
 
 def compute_figures(scored: Scored, targets: Targets) -> Figures:
     sample = scored.sample
-    figures = Figures(cohort=_cohort(scored), triage=_triage(scored.triage, targets))
+    figures = Figures(cohort=_cohort(scored), triage=_triage(scored, targets))
     if not sample.has_auc:
         return figures
     scores = discrimination.all_scores(scored)
@@ -180,7 +179,8 @@ def _localisation(scored: Scored) -> dict[str, dict[str, Share]] | None:
     return table if known.any() else None
 
 
-def _triage(sample: Sample | None, targets: Targets) -> Triage | None:
+def _triage(scored: Scored, targets: Targets) -> Triage | None:
+    sample = next((sample for sample, _ in scored.triage.values()), None)
     if sample is None or not sample.has_auc:
         return None
     score = discrimination.describe_score("Diagnostic score", {ANY_CANCER: sample})

@@ -28,7 +28,7 @@ _OUTCOME = cells.choice(
 
 def _density_parser(distinct: Sequence[str]) -> cells.Parser:
     """A column that holds nothing but a to d, or 1 to 4, has categories."""
-    known = {cell.lower() for cell in distinct} - CATEGORY.unknown
+    known = {cell.lower().removesuffix(".0") for cell in distinct} - CATEGORY.unknown
     return (CATEGORY if known <= set("abcd1234") else cells.number(0, 100)).parser_for(distinct)
 
 

@@ -55,7 +55,8 @@ class Scored:
     horizon_years: float | None = None  # None: as long as the follow-up allows
     left_out: Mapping[str, int] = field(default_factory=dict)  # rows, by reason
     phantom: bool = False
-    triage: Sample | None = None  # the diagnostic score against cancer at the same exam
+    # By bundle version: its diagnostic score against cancer at the same exam, and each row's source.
+    triage: Mapping[str, tuple[Sample, pd.Series]] = field(default_factory=dict)
 
     @cached_property
     def sample(self) -> Sample:

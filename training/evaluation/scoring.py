@@ -81,7 +81,7 @@ def score_cohort(
         horizon_years=request.horizon_years,
         left_out=count_reasons(reasons, bad_rows),
         phantom=bool(rows["phantom"].eq(True).any()),
-        triage=_triage(rows, bundles[0]),
+        triage={bundle.version: _triage(rows, bundle) for bundle in bundles if kind is Kind.MRI},
     )
 
 
@@ -187,7 +187,7 @@ def _lost_unevenly(rows: pd.DataFrame, used: pd.Series) -> str | None:
     return "The rows that could be scored hold another share of cancers than the table: not a fair sample."
 
 
-def _triage(rows: pd.DataFrame, bundle: Bundle) -> Sample | None:
+def _triage(rows: pd.DataFrame, bundle: Bundle) -> tuple[Sample, pd.Series]:
     scores = _values(rows[rows["diagnosis"].notna()], bundle, ScoreName.DIAGNOSTIC).dropna()
     known = rows.loc[scores.index]
-    return sample_of(standard_rows(known), scores, known["diagnosis"] == 1) if len(known) else None
+    return sample_of(standard_rows(known), scores, known["diagnosis"] == 1), known["source"]

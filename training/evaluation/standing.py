@@ -1,11 +1,12 @@
 """The rules by which a bundle becomes validated, and the record of each attempt in its card."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 
 import numpy as np
+import pandas as pd
 
 from engine.bundle import Bundle, Evaluation, Scales, ScoreName, SourceResult, Standing
 from training.evaluation.auc import Auc, paired_test
@@ -18,6 +19,7 @@ FEWEST_ON_A_SOURCE = 30  # with cancer, and without
 LEAST_AUC = 0.55
 MOST_YEARLY_RISK = 0.05  # carriers of BRCA1 reach about 3%
 SEVERAL = " + "  # joins the sources of an exam that has more than one
+_FURTHER_TITLES = {ScoreName.COMBINED: "score with risk factors", ScoreName.DIAGNOSTIC: "diagnostic score"}
 
 
 class Finding(StrEnum):
@@ -53,25 +55,28 @@ class Attempt:
     scales: str  # what became of local percentiles and the calibration
     recorded: bool
     changes_reports: bool
-    standing: Standing  # these two are the bundle's, afterwards
+    standing: Standing  # these three are the bundle's, afterwards
     validated_for: list[str]
+    further_scores: dict[str, list[str]]  # each one's title, with the sources that it is validated for
 
 
 def attempt(bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], *, record: bool) -> Attempt:
     """Judge the bundle, as it was when it gave the scores, by the first of its `columns`."""
     score = next(iter(columns))
-    sample = scored.sample.scored_by(scored.scores[columns[score]])
-    source = scored.rows["source"][scored.scores[columns[score]].notna()]
-    sources = [
-        _judge(name, sample.where((source == name).to_numpy()))
-        for name in sorted(source.dropna().unique())
-        if SEVERAL not in name
-    ]
+    sample, source = _scored_by(scored, columns[score])
+    sources = _judge_each(sample, source)
     admission, merit = _admission(bundle, scored), _merit(sample, sources)
     counts = all(rule.met for rule in admission)
     passed = counts and all(rule.met for rule in merit)
     validated = [one.name for one in sources if passed and one.finding is Finding.WORKS]
     withdrawn = [one.name for one in sources if counts and one.finding is Finding.FAILS]
+    further = {name: _scored_by(scored, columns[name]) for name in _FURTHER_TITLES if name in columns}
+    if bundle.version in scored.triage:
+        further[ScoreName.DIAGNOSTIC] = scored.triage[bundle.version]
+    works = {name: dict.fromkeys(further, False) for name in withdrawn}
+    for name, rows in further.items() if counts else ():
+        for where, does in _further_findings(*rows, validated):
+            works.setdefault(where, {})[name] = does
     scales, about_scales = _scales(bundle, scored, columns, validated or [one.name for one in sources])
 
     # Scoring takes hours, in which the card may have changed.
@@ -94,9 +99,11 @@ def attempt(bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], *,
             for one in sources
             if one.auc
         },
-        bases={one.name: bundle.card.basis([one.name]) for one in sources},
+        further_scores=works,
+        bases={name: bundle.card.basis([name]) for name in (*(one.name for one in sources), *works)},
         scales=scales or None,
     )
+    shown = {name: current.card.further_scores(name) for name in works}
     if record:
         current = current.amended(evaluations=(*current.card.evaluations, evaluation))
     return Attempt(
@@ -107,10 +114,41 @@ def attempt(bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], *,
         verdict=evaluation.verdict,
         scales=about_scales,
         recorded=record,
-        changes_reports=record and bool(validated or lost),
+        changes_reports=record
+        and bool(
+            validated or lost or any(current.card.further_scores(name) != shown[name] for name in works)
+        ),
         standing=current.card.earned_standing,
         validated_for=current.card.validated_for,
+        further_scores={
+            _FURTHER_TITLES[name]: [
+                source for source in current.card.validated_for if name in current.card.further_scores(source)
+            ]
+            for name in further
+        },
     )
+
+
+def _scored_by(scored: Scored, title: str) -> tuple[Sample, pd.Series]:
+    """The rows that have this score, and their sources."""
+    values = scored.scores[title]
+    return scored.sample.scored_by(values), scored.rows["source"][values.notna()]
+
+
+def _judge_each(sample: Sample, source: pd.Series) -> list[SourceFigures]:
+    names = sorted(name for name in source.dropna().unique() if SEVERAL not in name)
+    return [_judge(name, sample.where((source == name).to_numpy())) for name in names]
+
+
+def _further_findings(sample: Sample, source: pd.Series, validated: list[str]) -> Iterator[tuple[str, bool]]:
+    """Where a further score works and where it fails, by the main score's rules."""
+    sources = _judge_each(sample, source)
+    passed = all(rule.met for rule in _merit(sample, sources))
+    for one in sources:
+        if one.finding is Finding.FAILS:
+            yield one.name, False
+        elif one.finding is Finding.WORKS and passed and one.name in validated:
+            yield one.name, True
 
 
 def _admission(bundle: Bundle, scored: Scored) -> list[Rule]:
@@ -172,7 +210,8 @@ def _verdict(rules: list[Rule], validated: list[str], lost: list[str]) -> str:
 def _scales(
     bundle: Bundle, scored: Scored, columns: Mapping[ScoreName, str], sources: list[str]
 ) -> tuple[dict[str, Scales], str]:
-    why = _why_no_scales(bundle, scored) if sources else "The cohort is too small."
+    own = scored.sample.scored_by(scored.scores[next(iter(columns.values()))])
+    why = _why_no_scales(bundle, scored, own) if sources else "The cohort is too small."
     if why:
         return {}, f"No local percentiles or calibration. {why}"
     ranking = dict(list(columns.items())[:1])
@@ -193,12 +232,13 @@ def _may_take_over(everyone: Sample, scores: np.ndarray) -> bool:
     return gain.interval[1] >= 0
 
 
-def _why_no_scales(bundle: Bundle, scored: Scored) -> str | None:
+def _why_no_scales(bundle: Bundle, scored: Scored, sample: Sample) -> str | None:
     if scored.unrepresentative or bundle.card.cohort.phantom:  # a demo's scores are never more than research
         return scored.unrepresentative
     if not all(rule.met for rule in _admission(bundle, scored)):
         return "The cohort cannot speak for this model."
-    sample = scored.sample
+    if not sample.is_fair_part_of(scored.sample):
+        return "The rows that this model scored hold another share of cancers than the cohort."
     cancers = sample.weight @ sample.cancer
     years = sample.weight @ np.nan_to_num(sample.years, nan=scored.horizon_years or 1)
     if cancers > MOST_YEARLY_RISK * years:

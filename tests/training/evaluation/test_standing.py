@@ -1,5 +1,6 @@
 """The rules of validation, with scores as the node's ledger would give them."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -203,6 +204,45 @@ def test_risk_factors_that_make_the_ranking_worse_do_not_take_it_over(bundle, wo
     assert scored.sample.scored_by(scored.scores["Texture with risk factors"]).auc.interval[0] > 0.55
     attempt(bundle, scored, scored.bundle_columns[0], record=True)
     assert list(Bundle.open(bundle.folder).scales_for({"Alpha"}).thresholds) == [ScoreName.TEXTURE]
+
+
+def test_the_score_with_risk_factors_is_judged_by_itself_on_each_device(bundle, women, tmp_path):
+    useless = np.random.default_rng(0).permutation(women.true_risk)
+    women["true_risk"] = women.true_risk.mask(women.device == "Beta", useless)
+    write_report(scored_by(bundle, enriched(women)), tmp_path, Targets(), [bundle])
+    bundle = Bundle.open(bundle.folder)
+    assert bundle.card.validated_for == ["Alpha", "Beta"]
+    assert [bundle.use_for({name}).further_scores for name in ("Alpha", "Beta")] == [{"combined"}, set()]
+    assert "and is reported, for Alpha." in (tmp_path / "report.html").read_text()
+
+
+def test_the_score_with_risk_factors_stands_until_it_fails_and_then_ranks_nobody(bundle, women):
+    _, bundle = judged(bundle, women, consecutive=True)
+    women = enriched(women)
+    found, bundle = judged(bundle, women.assign(true_risk=np.nan))
+    assert found.further_scores == {"score with risk factors": ["Alpha", "Beta"]}
+    assert ScoreName.COMBINED in bundle.scales_for({"Alpha"}).thresholds
+    found, bundle = judged(bundle, women.assign(true_risk=noise(women)).query("device == 'Alpha'"))
+    assert found.further_scores == {"score with risk factors": ["Beta"]}
+    assert list(bundle.scales_for({"Alpha"}).thresholds) == [ScoreName.TEXTURE]
+
+
+@pytest.mark.parametrize(("direction", "sources"), [(1, ["Alpha", "Beta"]), (-1, [])])
+def test_the_diagnostic_score_is_judged_by_its_own_outcome(bundle, women, direction, sources):
+    scored = scored_by(bundle, enriched(women))
+    triage = scored.sample.scored_by(direction * scored.sample.score), scored.rows["source"]
+    scored = replace(scored, triage={bundle.version: triage})
+    found = attempt(bundle, scored, scored.bundle_columns[0], record=True)
+    assert (found.validated_for, found.further_scores["diagnostic score"]) == (["Alpha", "Beta"], sources)
+
+
+def test_a_second_bundle_that_scored_mostly_cancers_gets_no_scales(bundle, women):
+    scored = scored_by(bundle, women, consecutive=True)
+    sought = scored.sample.cancer | (scored.sample.woman % 2 == 0)
+    scored.scores["second"] = scored.scores["Texture score"].where(sought)
+    found = attempt(bundle, scored, {ScoreName.TEXTURE: "second"}, record=True)
+    assert found.validated_for
+    assert not Bundle.open(bundle.folder).scales_for({"Alpha"}).thresholds
 
 
 def test_a_score_that_only_tells_the_devices_apart_is_not_validated(bundle, women):
