@@ -20,7 +20,7 @@ class Status(StrEnum):
     NOT_ASSESSED = "not_assessed"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class ShadowScore:
     """A model's score as the ledger keeps it for later validation, whether or not it was reported."""
 
@@ -99,6 +99,7 @@ class Assessment:
     texture_percentile: float | None = None
     in_top_tenth: bool | None = None
     texture_risk: float | None = None
+    texture_risk_horizon_years: float | None = None
     follow_up_months: int | None = None
     breasts: Breasts = Breasts()
     views: tuple[ViewSummary, ...] = ()
@@ -143,6 +144,7 @@ def summarise(findings: "Findings") -> Assessment:
         texture_percentile=_at(texture, "percentile"),
         in_top_tenth=_at(texture, "in_top_tenth"),
         texture_risk=_at(texture, "risk"),
+        texture_risk_horizon_years=_at(texture, "risk_horizon_years"),
         follow_up_months=_at(findings.mri_scores, "follow_up", "months"),
         breasts=Breasts(_breast(findings, Side.LEFT), _breast(findings, Side.RIGHT)),
         views=tuple(

@@ -20,6 +20,8 @@ from engine.clinical import ClinicalTable
 from engine.errors import InputError
 from engine.options import Options
 from engine.study import StoredStudy, Study, index_studies
+from engine.terms import Modality
+from engine.triage import modality_of, sources_of
 
 if TYPE_CHECKING:
     from engine.pipeline import Assessor
@@ -139,14 +141,18 @@ class Batch:
         return Assessor(self.bundles, self.options)
 
     def _prior_of(self, study: Study) -> Study | None:
-        """Her latest earlier study; failing that any, so that the report says why it was not compared."""
+        """Her latest earlier MRI; failing that any study, so that the report says why it was not compared."""
+        if not self.priors or modality_of(sources_of(study)) is not Modality.MRI:
+            return None
 
         def fitness(other: StoredStudy) -> tuple[bool, bool, date]:
             earlier = other.uid != study.uid and (other.date or date.min) <= (study.date or date.max)
             return other.patient_id == study.patient.id, earlier, other.date or date.min
 
-        best = max(self.priors.values(), key=fitness, default=None)
-        return best.read() if best else None
+        ranked = sorted(self.priors.values(), key=fitness, reverse=True)
+        earlier = (other.read() for other in ranked if all(fitness(other)))
+        mris = (other for other in earlier if modality_of(sources_of(other)) is Modality.MRI)
+        return next(mris, None) or ranked[0].read()
 
 
 def usable_cores() -> int:

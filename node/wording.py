@@ -46,10 +46,11 @@ def _mammogram(found: Assessment) -> Lines:
     if found.combined_score is not None:
         yield "With risk factors", f"{found.combined_score:.3f}"
     if found.texture_percentile is not None:
-        yield (
-            "Percentile",
-            f"{found.texture_percentile:.0f}{', in the top 10%' if found.in_top_tenth else ''}",
-        )
+        # Rounded down, as in the report: 89.6 is not in the top 10%.
+        yield "Percentile", f"{int(found.texture_percentile)}{', in the top 10%' * bool(found.in_top_tenth)}"
+    if found.texture_risk is not None:
+        years = f"{found.texture_risk_horizon_years:g}-year"
+        yield "Calibrated risk", f"{years}: {found.texture_risk:.1%} if she has had no breast cancer"
 
 
 def _mri_breast(side: Side, breast: BreastSummary) -> Lines:

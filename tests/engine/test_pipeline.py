@@ -123,6 +123,13 @@ def test_an_mri_gives_its_region_and_the_size_in_her_prior(assess, tmp_path):
     assert found["breasts"]["right"]["regions"] == []
 
 
+def test_a_later_mammogram_among_her_priors_does_not_displace_the_mri(assess, tmp_path):
+    scan = mri.exam(3)
+    write(mri.exam(3, year=-1), tmp_path / "prior")
+    write(changed(mammogram(1), PatientID=scan[0].PatientID, StudyDate=scan[0].StudyDate), tmp_path / "prior")
+    assert assess(scan, prior=tmp_path / "prior").breasts.left.regions[0].prior_size_mm > 0
+
+
 @pytest.mark.parametrize(
     ("prior", "why"), [({"seed": 4, "year": -1}, "patient ID"), ({"seed": 3, "year": 1}, "earlier")]
 )
