@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-import highdicom
 import numpy as np
+import pydicom
 import SimpleITK as sitk
+from pydicom import Dataset
 from scipy import ndimage
 
 from engine.errors import InputError
@@ -46,11 +47,36 @@ def _nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _seg(path: Path, study_uid: str | None) -> tuple[np.ndarray, np.ndarray]:
-    seg = highdicom.seg.segread(path)
+    """By the frames' own positions: highdicom needs a segment index, which I-SPY's files, for one, lack."""
+    seg = pydicom.dcmread(path)
     if study_uid and seg.StudyInstanceUID != study_uid:
         raise InputError(f"{path} belongs to another study.")
-    segments = map(seg.get_segment_description, seg.segment_numbers)  # without a label map's background
-    if len({segment.segmented_property_type.value for segment in segments}) > 1:
+    tumours = (segment for segment in seg.SegmentSequence if segment.SegmentNumber)  # 0: the background
+    if len({segment.SegmentedPropertyTypeCodeSequence[0].CodeValue for segment in tumours}) > 1:
         raise InputError(f"{path} has segments of several kinds. Keep only the tumour's.")
-    volume = seg.get_volume()
-    return (volume.array >= 0.5).any(axis=-1), volume.affine
+    frames = seg.pixel_array.reshape(-1, seg.Rows, seg.Columns) >= seg.get("MaximumFractionalValue", 1) / 2
+
+    def of_frames(name: str) -> list[Dataset]:
+        shared = seg.SharedFunctionalGroupsSequence[0]
+        return [(own if name in own else shared)[name][0] for own in seg.PerFrameFunctionalGroupsSequence]
+
+    measures = of_frames("PixelMeasuresSequence")[0]
+    along, down = np.array(of_frames("PlaneOrientationSequence")[0].ImageOrientationPatient).reshape(2, 3)
+    corners = np.array([each.ImagePositionPatient for each in of_frames("PlanePositionSequence")])
+    normal = np.cross(along, down)
+    first = corners[(corners @ normal).argmin()]
+    depths_mm = (corners - first) @ normal
+    if not np.allclose(corners, first + np.outer(depths_mm, normal), rtol=0, atol=0.1):
+        raise InputError(f"{path} has frames that do not lie one behind the other.")
+    # Empty slices are left out, so the gaps between frames only limit the spacing.
+    gaps_mm = np.diff(np.sort(depths_mm))
+    stated_mm = abs(measures.get("SpacingBetweenSlices") or measures.SliceThickness)
+    slice_mm = gaps_mm[gaps_mm > 0.01].min(initial=stated_mm)
+    indices = np.rint(depths_mm / slice_mm).astype(int)
+    outline = np.zeros((indices.max() + 1, seg.Rows, seg.Columns), bool)
+    for index, frame in zip(indices, frames, strict=True):
+        outline[index] |= frame
+    affine = np.eye(4)
+    affine[:3, :3] = np.transpose([normal, down, along]) * (slice_mm, *measures.PixelSpacing)
+    affine[:3, 3] = first
+    return outline, affine

@@ -6,6 +6,9 @@ from pydicom.sr.codedict import codes
 
 from engine.errors import InputError
 from engine.mri.findings import Plane
+from engine.mri.series import find_dynamics
+from engine.options import Options
+from engine.study import read_studies
 from training.mri.outlines import read_outline
 from training.phantoms.mri import field_of_view, scan
 from training.phantoms.mri_cohort import write_outline
@@ -39,6 +42,16 @@ def test_a_seg_returns_to_its_voxels(exam, slices, encoding, tmp_path):
     mask = outline_of(exam, slices)
     path = write_seg(exam, mask, tmp_path / "seg.dcm", encoding=encoding)
     assert np.array_equal(read_outline(path, exam.grid), mask)
+
+
+def test_a_real_seg_without_a_segment_index_has_its_published_voxels(real_mris):
+    (study,) = read_studies([real_mris / "ispy1-1002"])
+    (series,) = find_dynamics(study, Options()).dynamics
+    (path,) = (real_mris / "ispy1-1002").glob("**/32100*/*.dcm")
+    voxels = np.argwhere(read_outline(path, series.grid, study.uid))
+    assert len(voxels) == 4350
+    # Its pixels lie half a pixel off the images'.
+    assert series.grid.to_lps_mm(voxels).mean(axis=0) == pytest.approx((-118.0, -9.0, 0.2), abs=0.5)
 
 
 @pytest.mark.parametrize("orientation", ["LPS", "RAS", "SAL"])
