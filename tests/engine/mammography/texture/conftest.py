@@ -3,7 +3,8 @@ import torch
 
 from benchmarks.texture_bundle import fit_bundle
 from engine.bundle import CARD_FILE, Bundle
-from engine.mammography.texture.card import REDUCED
+from engine.mammography.texture import model
+from engine.mammography.texture.card import NETWORK_WEIGHTS, REDUCED
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +15,8 @@ def fitted_bundle(tmp_path_factory):
 
 @pytest.fixture
 def bfloat16_cpu(monkeypatch):
-    """Where the CPU lacks the instructions, torch does the same arithmetic slowly."""
+    """Where the CPU lacks the instructions, torch does the same arithmetic slowly, so one network must do."""
+    monkeypatch.setattr(model, "NETWORK_WEIGHTS", NETWORK_WEIGHTS[:1])
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
 
 
