@@ -41,14 +41,21 @@ class Models:
         self, mammogram: Mammogram, patient: Patient, clinical: ClinicalRow
     ) -> Scored[Texture]:
         devices = {density.view.device for density in mammogram.views}
-        return self._score(Kind.TEXTURE, devices, (mammogram, patient, clinical), _texture_values)
+        return self._score(
+            Kind.TEXTURE, devices, (mammogram, patient, clinical), _texture_values, _validated_texture
+        )
 
     def score_mri(self, mri: Mri, patient: Patient, clinical: ClinicalRow) -> Scored[MriScores]:
         protocols = {breast.dynamic.protocol for breast in mri.breasts.values()}
-        return self._score(Kind.MRI, protocols, (mri, patient, clinical), _mri_values)
+        return self._score(Kind.MRI, protocols, (mri, patient, clinical), _mri_values, _validated_mri)
 
     def _score[Scores: (Texture, MriScores)](
-        self, kind: Kind, sources: set[str], inputs: Sequence[object], values: Callable[[Scores], Values]
+        self,
+        kind: Kind,
+        sources: set[str],
+        inputs: Sequence[object],
+        values: Callable[[Scores], Values],
+        validated_part: Callable[[Scores, ModelUse], Scores],
     ) -> Scored[Scores]:
         shown, notes, shadow = None, [], []
         for bundle in (bundle for bundle in self.bundles if bundle.card.kind is kind):
@@ -62,7 +69,7 @@ class Models:
                 notes += [f"No {_TITLES[kind]}. {why}"] if may_show else []
                 continue
             if may_show and not shown:
-                shown = scores if self._options.research else _validated_part(scores, use)
+                shown = scores if self._options.research else validated_part(scores, use)
             shadow += [
                 ShadowScore(
                     bundle_version=use.version,
@@ -94,10 +101,11 @@ def load_model(bundle: Bundle, options: Options) -> Any:
     return MriModel(bundle, options)
 
 
-def _validated_part[Scores: (Texture, MriScores)](scores: Scores, use: ModelUse) -> Scores:
-    """A further score stays in shadow until it has passed by itself."""
-    if isinstance(scores, Texture):
-        return scores if ScoreName.COMBINED in use.further_scores else replace(scores, combined_score=None)
+def _validated_texture(texture: Texture, use: ModelUse) -> Texture:
+    return texture if ScoreName.COMBINED in use.further_scores else replace(texture, combined_score=None)
+
+
+def _validated_mri(scores: MriScores, use: ModelUse) -> MriScores:
     if ScoreName.DIAGNOSTIC in use.further_scores:
         return scores
     breasts = {side: replace(breast, diagnostic_score=None) for side, breast in scores.breasts.items()}

@@ -103,7 +103,9 @@ class Assessor:
         from engine.mri.measure import measure_mri  # SimpleITK is loaded only by workers that meet an MRI
 
         mri = measure_mri(study, self.options)
-        scored = self.models.score_mri(mri, study.patient, clinical) if with_models else Scored(None, (), ())
+        if not with_models:
+            return mri, Scored(None, (), ())
+        scored = self.models.score_mri(mri, study.patient, clinical)
         found = scored.shown.breasts if scored.shown else {}
         breasts = {side: replace(mri.breasts[side], regions=found[side].regions) for side in found}
         return replace(mri, breasts={**mri.breasts, **breasts}), scored
