@@ -1,6 +1,6 @@
 """Does MRI training work? Trains the three stages on phantoms, and tests the bundle on other phantoms.
 
-python benchmarks/mri_phantoms.py FOLDER    (about 10 minutes of one core; run it again to resume)
+python benchmarks/mri_phantoms.py FOLDER    (run it again to resume)
 """
 
 import sys

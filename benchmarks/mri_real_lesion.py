@@ -1,6 +1,6 @@
 """The segmenter, trained on the one shared exam that has a tumour outline, and run on all of them.
 
-python benchmarks/mri_real_lesion.py FOLDER    (about 4 minutes of one core; run it again to resume)
+python benchmarks/mri_real_lesion.py FOLDER    (run it again to resume)
 """
 
 import json
