@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any
 
 from pydicom import Dataset, uid
-from pynetdicom import build_context, build_role, evt, sop_class
+from pynetdicom import build_context, build_role, evt
 
 from engine.study import day, text, values
 from node.associations import Unreachable, associate
@@ -13,9 +13,10 @@ from node.ledger import Purpose, StudyRecord, arrivals
 from node.listener.intake import Intake, Transfer
 from node.peers import Address, Archive
 
-FIND = sop_class.StudyRootQueryRetrieveInformationModelFind
-MOVE = sop_class.StudyRootQueryRetrieveInformationModelMove
-GET = sop_class.StudyRootQueryRetrieveInformationModelGet
+# The Study Root Query/Retrieve information models.
+FIND = uid.UID("1.2.840.10008.5.1.4.1.2.2.1")
+MOVE = uid.UID("1.2.840.10008.5.1.4.1.2.2.2")
+GET = uid.UID("1.2.840.10008.5.1.4.1.2.2.3")
 # C-GET must name what it will take beforehand, so it names what an assessment can use.
 GET_CLASSES = (
     uid.DigitalMammographyXRayImageStorageForPresentation,
@@ -130,7 +131,9 @@ def _query(**keys: str) -> Dataset:
     query = Dataset()
     if not all(value.isascii() for value in keys.values()):
         query.SpecificCharacterSet = "ISO_IR 192"
-    query.update({"QueryRetrieveLevel": "STUDY", **keys})
+    query.QueryRetrieveLevel = "STUDY"
+    for keyword, value in keys.items():
+        setattr(query, keyword, value)
     return query
 
 

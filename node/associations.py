@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from pydicom.uid import UID
 from pynetdicom import AE, Association, _config, evt
 from pynetdicom.presentation import PresentationContext
 
 from node.peers import Address, Archive, Destination
 
+VERIFICATION = UID("1.2.840.10008.1.1")
 _CONNECT_S = 10
 _GREETING_S = 30
 _open: set[socket.socket] = set()

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from engine.study import read_study
 from engine.terms import Modality
@@ -49,7 +50,7 @@ class Gate:
             paths = [folder / name for name, _ in self.files(study).objects.values()]
             sources = sources_of(read_study(study.uid, paths))
             found = readiness(sources, self.settings.assessment)
-            facts = {
+            facts: dict[str, Any] = {
                 "modality": found.modality,
                 "complete": found.complete,
                 "patient_id": sources.patient.id,

@@ -9,9 +9,8 @@ import pydicom
 from pydicom.filereader import read_file_meta_info
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import Association, build_context
-from pynetdicom.sop_class import Verification
 
-from node.associations import Unreachable, associate
+from node.associations import VERIFICATION, Unreachable, associate
 from node.delivery.answers import Answer, answer_for
 from node.peers import Destination
 
@@ -46,6 +45,6 @@ def _store(association: Association, path: Path) -> Answer:
 
 
 def check(destination: Destination, ae_title: str) -> None:
-    with associate(destination, ae_title, [build_context(Verification)]) as association:
+    with associate(destination, ae_title, [build_context(VERIFICATION)]) as association:
         if not association.is_established or association.send_c_echo().get("Status") != 0:
             raise Unreachable("does not answer a C-ECHO")

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from pynetdicom import AE, Association, _config, build_context, evt
-from pynetdicom.sop_class import Verification
 from pynetdicom.transport import AssociationSocket, RequestHandler, ThreadedAssociationServer
 
 from node import logs
+from node.associations import VERIFICATION
 from node.ledger import Ledger
 from node.listener.contexts import acceptable
 from node.listener.intake import Intake
@@ -66,7 +66,7 @@ class _Server(ThreadedAssociationServer):
         # Room to tell as many senders again to come back later. Any beyond that are simply cut off.
         self._places = threading.Semaphore(2 * ae.maximum_associations)
         handlers: Any = [(evt.EVT_REQUESTED, self._on_request)]
-        contexts = [build_context(Verification)]
+        contexts = [build_context(VERIFICATION)]
         super().__init__(ae, bound.getsockname(), ae.ae_title, contexts, None, handlers, _Handler)
         ae._servers.append(self)
 
