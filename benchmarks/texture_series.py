@@ -28,7 +28,7 @@ from training.phantoms.mammography_looks import LOOKS, RAW
 from training.texture.batches import Loader, list_views
 from training.texture.combining import factors_of, fit_risk_factors
 from training.texture.curation import FOLDS, identify_noise
-from training.texture.fitting import Fitted, Job, fit
+from training.texture.fitting import POSITIVES, Fitted, Job, fit
 from training.texture.intake import Source
 from training.texture.learner import Learner
 from training.texture.recipe import Curation, Fitting, Recipe
@@ -39,9 +39,9 @@ RECIPE = Recipe(
     curation=Curation(controls_per_cancer=2, reference_epochs=0),
     fitting=Fitting(epochs=2, learning_rate=2e-4, dropout=(0, 0)),
 )
-TRAINING_WOMEN, TEST_WOMEN, SHUFFLES = 100, 100, 6
+SHUFFLES = 6
 COHORTS = ("D", "N")  # in the parts of the paper's Danish and Dutch women
-SEEDS = {"D": 11, "N": 12, "D-tst": 13, "N-tst": 14}
+WOMEN_AND_SEED = {"D": (100, 11), "N": (100, 12), "D-tst": (100, 13), "N-tst": (150, 15)}
 TABLE_LOOK = "crisp"  # the processed views of series C
 FLAVORS = "flav"
 GROUPS = {"IC": [Outcome.INTERVAL], "LTC": [Outcome.LONG_TERM]}
@@ -98,12 +98,12 @@ def standardising(run: Run, kind: type[Loader], training: Intensity | None = Non
     return mapping(own, training or own)
 
 
-def prepared(folder: Path, names: Sequence[str], look: str, women: int) -> Run:
+def prepared(folder: Path, names: Sequence[str], look: str) -> Run:
     sources = []
     for name in names:
         source = Source(folder / f"{name}-{look}" / "cohort.csv", folder / f"{name}-{look}" / "dicom")
         if not source.table.exists():
-            write_cohort(source.table.parent, women, SEEDS[name], cancer_share=0.36, looks=[look])
+            write_cohort(source.table.parent, *WOMEN_AND_SEED[name], cancer_share=0.36, looks=[look])
         sources.append(source)
     run = Run(sources, RECIPE, folder / f"work-{'-'.join(names)}-{look}")
     run.prepare()
@@ -122,9 +122,9 @@ def trained_on(run: Run, name: str, look: str) -> Model:
     return train(run, f"{name} {look}", women, standardising(run, RawLoader) if look == RAW else run.loader)
 
 
-def is_case(test: Run, group: str = "IC or LTC") -> pd.Series:
+def is_case(test: Run, groups: Sequence[Outcome] = POSITIVES["all cancers"]) -> pd.Series:
     """As in the paper, every woman who is not positive is negative, whatever other cancer she has."""
-    return test.intake.women["outcome"].isin(GROUPS[group])
+    return test.intake.women["outcome"].isin(groups)
 
 
 def with_interval(value: float, interval: tuple[float, float]) -> str:
@@ -140,6 +140,7 @@ def heading(*cells: str) -> str:
 
 
 def unseen_looks(run: Run, dutch: dict[str, Run]) -> Iterator[str]:
+    """Every cancer is positive here, since a phantom's screen-detected one follows her texture too."""
     yield heading("unseen look", "raw only", "flavors", "difference (95% CI)", "paired p")
     for look in LOOKS:
         raw, flavored = (scores_of(trained_on(run, "D", by), dutch[look]) for by in (RAW, FLAVORS))
@@ -151,7 +152,7 @@ def unseen_looks(run: Run, dutch: dict[str, Run]) -> Iterator[str]:
 
 def table_1(run: Run, danish: Run, dutch: dict[str, Run]) -> Iterator[str]:
     def result(series: str, name: str, scores: pd.Series, test: Run) -> str:
-        aucs = (delong(scores, is_case(test, group)) for group in GROUPS)
+        aucs = (delong(scores, is_case(test, groups)) for groups in GROUPS.values())
         return row(series, name, *(with_interval(each.value, each.interval) for each in aucs))
 
     yield heading("series", "trained → tested", *(f"AUC ({group})" for group in GROUPS))
@@ -193,9 +194,9 @@ def shuffles(run: Run, test: Run) -> Iterator[str]:
 
 
 def main(folder: Path) -> None:
-    run = prepared(folder, COHORTS, RAW, TRAINING_WOMEN)
-    danish = prepared(folder, ["D-tst"], RAW, TEST_WOMEN)
-    dutch = {look: prepared(folder, ["N-tst"], look, TEST_WOMEN) for look in (RAW, *LOOKS)}
+    run = prepared(folder, COHORTS, RAW)
+    danish = prepared(folder, ["D-tst"], RAW)
+    dutch = {look: prepared(folder, ["N-tst"], look) for look in (RAW, *LOOKS)}
     for table in (unseen_looks(run, dutch), table_1(run, danish, dutch), shuffles(run, dutch[TABLE_LOOK])):
         print("\n".join(table), flush=True)
 
