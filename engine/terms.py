@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 RESEARCH_MARK = "RESEARCH: NOT FOR PATIENT CARE"
+MRI_HORIZON_YEARS = 1.25  # "one year" in Hirsch et al.: the next exam, within 15 months
 
 
 class Modality(StrEnum):

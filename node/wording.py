@@ -74,7 +74,7 @@ def _mri_breast(side: Side, breast: BreastSummary) -> Lines:
         group = f", {breast.risk_group} group" if breast.risk_group else ""
         yield "  One-year score", f"{breast.one_year_score:.3f}{group} (only if read as BI-RADS 1–3)"
     if breast.one_year_risk is not None:
-        yield "  One-year risk", f"{breast.one_year_risk:.1%}"
+        yield "  Risk in 15 months", f"{breast.one_year_risk:.1%}"
 
 
 def _range(span: tuple[float, float] | None, style: str) -> str:

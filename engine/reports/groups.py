@@ -15,7 +15,7 @@ from engine.mri.scores import UNET_METHOD, FollowUp, MriScores
 from engine.reports import codes, shapes, wording
 from engine.reports.codes import CM2, ML, MM, PERCENT, SCORE
 from engine.risk.estimate import Figure, Risk
-from engine.terms import Side
+from engine.terms import MRI_HORIZON_YEARS, Side
 from engine.version import VERSION
 
 _BACKGROUND_METHOD = "Share of fibroglandular tissue that enhances by 20% or more"
@@ -164,7 +164,7 @@ def _mri_scores(scores: MriScores) -> Iterator[Group]:
             (codes.ONE_YEAR_SCORE, breast.one_year_score, SCORE),
             (codes.DIAGNOSTIC_SCORE, breast.diagnostic_score, SCORE),
         )
-        numbers += _calibrated(breast.one_year_risk, 1) + _interval(breast.follow_up)
+        numbers += _calibrated(breast.one_year_risk, MRI_HORIZON_YEARS) + _interval(breast.follow_up)
         group = [(codes.RISK_GROUP, codes.RISK_GROUPS[breast.group])] if breast.group else []
         yield _of_model(f"Scores, {side}", side, scores.model, numbers, group)
     yield _of_model("Follow-up", _only(scores.breasts), scores.model, _interval(scores.follow_up))

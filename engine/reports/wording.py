@@ -16,7 +16,7 @@ from engine.reports import codes, shapes
 from engine.reports.edition import Edition
 from engine.risk.estimate import Figure, Risk
 from engine.study import text
-from engine.terms import RESEARCH_MARK, Side
+from engine.terms import MRI_HORIZON_YEARS, RESEARCH_MARK, Side
 
 NOTICE = "Computed automatically and not verified by a radiologist. Not a certified medical device."
 READING_ORDER = (Side.RIGHT, Side.LEFT)
@@ -185,7 +185,9 @@ def one_year(side: Side, scores: BreastScores) -> Statement:
         scores.follow_up.advice if scores.follow_up else None,
         scores.note,
         None if scores.diagnostic_score is None else f"Diagnostic score {scores.diagnostic_score:.3f}",
-        _calibrated(scores.one_year_risk, 1) if scored or scores.diagnostic_score is not None else None,
+        _calibrated(scores.one_year_risk, MRI_HORIZON_YEARS)
+        if scored or scores.diagnostic_score is not None
+        else None,
     )
 
 
@@ -237,7 +239,7 @@ def cautions(findings: Findings) -> list[str]:
         "This is a phantom, not a patient.": findings.study.is_phantom,
         "Lesions are not looked for on a mammogram.": findings.mammogram,
         "Density and the published risk equations have no local validation.": findings.mammogram,
-        "Kinetics, sizes and background have no local validation.": findings.mri,
+        "Regions, kinetics, sizes and background have no local validation.": findings.mri,
         NOTICE: True,
     }
     return [line for line, holds in lines.items() if holds]
@@ -302,7 +304,8 @@ def _range(figure: Figure, written: Callable[[float], str]) -> str | None:
 def _calibrated(risk: float | None, years: float | None) -> str:
     if risk is None or years is None:
         return "A score is not a risk"
-    return f"Calibrated {years:g}-year risk if she has had no breast cancer: {_in_thousand(risk)}"
+    period = f"{years * 12:.0f}-month" if years % 1 else f"{years:g}-year"
+    return f"Calibrated {period} risk if she has had no breast cancer: {_in_thousand(risk)}"
 
 
 def _by_side(values: Mapping[Side, float], form: str) -> str:

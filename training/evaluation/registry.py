@@ -15,7 +15,6 @@ from training.evaluation.scored import ANY_CANCER
 from training.membership import may_have_seen
 from training.mri import cohort as mri_cohort
 
-MRI_HORIZON_YEARS = 1.25  # the paper's "one year": the next exam, within 15 months
 _MOST_BETWEEN_SCREENS = 0.25  # of the cancers; more suggests that their last exams are missing
 _HISTORY = {
     name: column

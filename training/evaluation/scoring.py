@@ -12,11 +12,11 @@ from engine.clinical import ClinicalRow
 from engine.errors import InputError
 from engine.risk.estimate import estimate_risk
 from engine.study import Patient
-from engine.terms import Category, Population, Side
+from engine.terms import MRI_HORIZON_YEARS, Category, Population, Side
 from training.archive import match_studies
 from training.cohort import Outcome
 from training.evaluation.readings import Images, Reading, Shadow
-from training.evaluation.registry import MRI_HORIZON_YEARS, STANDARD_COLUMNS, read_registry, seen_in_training
+from training.evaluation.registry import STANDARD_COLUMNS, read_registry, seen_in_training
 from training.evaluation.request import Request
 from training.evaluation.sample import Sample
 from training.evaluation.scored import Scored, StatedRisk, count_reasons, sample_of, standard_rows

@@ -207,3 +207,8 @@ def test_only_a_models_region_carries_the_models_version_and_standing():
     assert groups["Region L1"]["Algorithm Version"].TextValue == samples.DEMO.version
     assert "trained on phantoms" in groups["Region L1"]["Comment"].TextValue
     assert "Comment" not in groups["Region R1"]
+
+
+def test_an_mri_risk_names_the_period_that_it_was_calibrated_for():
+    impression = samples.paragraph(samples.report(samples.scored_mri()), "Impression")
+    assert "Calibrated 15-month risk if she has had no breast cancer: 21 in 1,000" in impression
