@@ -96,8 +96,9 @@ def against_grades(measured: Measured, pictures: Path | None, name: str) -> None
     roots = np.sqrt([0, *categories.DEFAULT_CUT_POINTS_PCT, 100])
     errors = abs(np.sqrt(found_pct) - np.sqrt(found_pct).clip(roots[:-1][grades], roots[1:][grades]))
     plausible = [mammogram.plausible_categories for _, mammogram in graded]
+    covered = np.mean([*map(contains, plausible, given)])
     print(
-        f"  the grade is among the plausible categories for {np.mean([*map(contains, plausible, given)]):.0%}, "
+        f"  the grade is among the plausible categories for {covered:.0%}, "
         f"with {np.mean([*map(len, plausible)]):.1f} categories on average; "
         f"{COVERAGE:.0%} needs a margin of {np.quantile(errors, COVERAGE, method='higher'):.2f}"
     )

@@ -59,7 +59,7 @@ def local_mean(image: np.ndarray, breast: np.ndarray, width: int) -> np.ndarray:
 
 
 def wire(x: Any, layer: Callable[[str, Any], Any], enlarge: Callable[[Any], Any]) -> Any:
-    """The architecture, for arrays and tensors alike. Layers named "down" have stride 2; "out" has no ReLU."""
+    """The architecture, for arrays and tensors alike. "down" layers have stride 2; "out" has no ReLU."""
     skips = []
     for level in range(LEVELS):
         x = layer(f"down{level}", x)

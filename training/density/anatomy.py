@@ -44,7 +44,7 @@ def simulate(rng: Generator) -> Sample:
     image = gland + muscle + strands + _skin(rng, depth, nipple) + _clutter(rng, oblique, body_end)
 
     is_muscle = expit(under_muscle * 150)
-    dense = expit((ndimage.gaussian_filter(gland, 1.7) - DENSE_SHARE) / 0.025) * (1 - is_muscle)
+    dense = expit((ndimage.gaussian_filter(gland, 2.6) - DENSE_SHARE) / 0.025) * (1 - is_muscle)
     tissues = np.array([1 - dense - is_muscle, dense, is_muscle], np.float16)
     return Sample(
         image=image.astype(np.float32), breast=breast, depth=depth, oblique=oblique, tissues=tissues
@@ -147,7 +147,7 @@ def _gland(
 def _solid_gland(
     rng: Generator, grain: _Grain, depth: np.ndarray, under_muscle: np.ndarray, end: float
 ) -> np.ndarray:
-    """One plate that fills most of the breast. It is as even as fat; only the fat around it shows what it is."""
+    """One plate that fills most of the breast. It is as even as fat, and shows only by the fat around it."""
     spread = np.hypot(2 * grain.off_axis, OUT - rng.uniform(0.45, 0.7))
     affinity = rng.uniform(0.55, 1.05) - spread + rng.uniform(0.04, 0.16) * clouds(rng, 12)
     affinity -= np.exp(-depth / rng.uniform(2.5, 9)) + expit((DOWN - end + 0.03) * 60) * 3

@@ -27,15 +27,14 @@ COPIES_OF_REAL = 4
 BATCH = 12
 
 
-def learn_simulated(simulated: Sequence[Sample]) -> Network:
+def learn_simulated(simulated: Sequence[Sample], rng: Generator) -> Network:
     torch.manual_seed(0)
     network = Network()
-    train(network, simulated, steps=2200, rate=8e-3, rng=np.random.default_rng(1))
+    train(network, simulated, steps=2200, rate=8e-3, rng=rng)
     return network.fold()
 
 
-def learn_real(network: Network, simulated: Sequence[Sample], folder: Path) -> None:
-    rng = np.random.default_rng(2)
+def learn_real(network: Network, simulated: Sequence[Sample], folder: Path, rng: Generator) -> None:
     real = [deform(sample, rng) for sample in label_graded(folder, network.chances) * COPIES_OF_REAL]
     train(network, [*simulated, *real], steps=850, rate=1.2e-3, rng=rng)
 
@@ -72,11 +71,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds labels.csv and images/")
     parser.add_argument("--afresh", action="store_true", help="start from random weights")
+    parser.add_argument("--seed", type=int, default=0, help="give each further round another")
     arguments = parser.parse_args()
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(arguments.seed)
     simulated = [simulate(rng) for _ in track(range(SIMULATED), "Simulating", SIMULATED)]
-    network = learn_simulated(simulated) if arguments.afresh else Network.shipped()
-    learn_real(network, simulated, arguments.folder)
+    network = learn_simulated(simulated, rng) if arguments.afresh else Network.shipped()
+    learn_real(network, simulated, arguments.folder, rng)
     save_file(network.weights(), WEIGHTS)
 
 

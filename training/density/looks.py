@@ -31,7 +31,7 @@ def _film(sample: Sample, rng: Generator) -> np.ndarray:
 
 def _digital(sample: Sample, rng: Generator) -> np.ndarray:
     """Faint and fine detail is raised at the cost of broad contrast, and the edge is mostly made good."""
-    fading, compression = rng.uniform(0.65, 1.05), min(1, rng.uniform(0.75, 1.2))
+    fading, compression = rng.uniform(0.58, 1.03), min(1, rng.uniform(0.75, 1.2))
     level, rest, gain = np.zeros(CANVAS, np.float32), sample.image, 1.0
     for width in (5, 15, 45):
         smooth = local_mean(rest, sample.breast, width)
