@@ -16,11 +16,10 @@ from PIL import Image
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from engine.bundle import Bundle
-from engine.errors import InputError
 from engine.reports.options import ResultKind
 from engine.version import VERSION
 from node.console.guard import HEALTH_PATH, guard
-from node.console.monitoring import Metrics, problems
+from node.console.monitoring import Monitor
 from node.ledger import Ledger, Result, State
 from node.settings import GIB, Settings
 from node.spool import Spool
@@ -33,14 +32,14 @@ StudyId = Annotated[int, PathParameter(gt=0, lt=2**62)]
 def create_app(settings: Settings, ledger: Ledger) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.middleware("http")(partial(guard, settings.console))
-    spool = Spool(settings.data)
+    spool, monitor = Spool(settings.data), Monitor(settings, ledger)
     templates = Environment(loader=PackageLoader("node.console"), autoescape=True, undefined=StrictUndefined)
     templates.filters |= {"clock": _clock, "words": lambda name: name.replace("_", " ")}
 
     def page(name: str, **values: Any) -> HTMLResponse:
         common = {"page": name, "settings": settings, "version": VERSION, "search": ""}
         template = templates.get_template(f"{name}.html")
-        return HTMLResponse(template.render(common | values, problems=problems(settings, spool)))
+        return HTMLResponse(template.render(common | values, problems=monitor.problems()))
 
     def summary_file(result: Result | None) -> Path | None:
         paths = (spool.root / file["path"] for file in (result.files if result else ()) if _is_summary(file))
@@ -83,7 +82,8 @@ def create_app(settings: Settings, ledger: Ledger) -> FastAPI:
             "system",
             backlogs={backlog.destination: backlog for backlog in ledger.backlogs()},
             workers=spool.workers(),
-            models=[(folder, _opened(folder)) for folder in settings.models],
+            # The spool's copies are those that run: the originals may have changed since the start.
+            bundles=[Bundle.open(folder) for folder in sorted(spool.models.iterdir())],
             free_gib=spool.free_bytes / GIB,
             events=ledger.timeline(None, 20),
         )
@@ -91,12 +91,12 @@ def create_app(settings: Settings, ledger: Ledger) -> FastAPI:
     @app.get(HEALTH_PATH)
     def health() -> Response:
         ledger.counts()  # fails when the ledger does
-        found = problems(settings, spool)
+        found = monitor.problems()
         return JSONResponse({"healthy": not found, "problems": found}, 503 if found else 200)
 
     @app.get("/metrics")
     def metrics() -> Response:
-        return Response(generate_latest(Metrics(ledger, spool)), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(monitor), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/console.css")
     def style() -> Response:
@@ -107,13 +107,6 @@ def create_app(settings: Settings, ledger: Ledger) -> FastAPI:
 
 def _is_summary(file: dict[str, str]) -> bool:
     return file["kind"] == ResultKind.SUMMARY
-
-
-def _opened(folder: Path) -> Bundle | None:
-    try:
-        return Bundle.open(folder)
-    except InputError:
-        return None
 
 
 def _clock(epoch_s: float | None) -> str:

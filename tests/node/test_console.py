@@ -14,7 +14,9 @@ from node.ledger import Ledger, State
 from node.peers import Destination
 from node.settings import Settings
 from node.spool import Spool
-from tests.system.programs import free_port, wait_for
+from tests.node import rig
+from tests.system.programs import Redis, free_port, wait_for
+from tests.training.evaluation.test_standing import make_bundle
 from training.phantoms.identity import write
 from training.phantoms.mammography import mammogram
 
@@ -48,10 +50,10 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def empty_console(tmp_path):
-    def start(**console):
+    def start(**settings):
         with Ledger(tmp_path, create=True):
             Spool(tmp_path).create()
-        return running(Settings(port=0, data=tmp_path, console=console))
+        return running(Settings(port=0, data=tmp_path, **settings))
 
     return start
 
@@ -72,6 +74,16 @@ def test_text_from_a_file_or_a_search_stays_text(site):
 def test_the_system_page_shows_why_a_destination_waits(site):
     page = session.get(f"{site[0]}/system").text
     assert all(part in page for part in ("Main PACS", "cannot be reached", "idle"))
+
+
+def test_the_system_page_shows_the_bundle_that_runs_not_its_changed_original(start, tmp_path):
+    bundle = make_bundle(tmp_path)
+    node = start(models=[bundle.folder])
+    bundle.amended(name="successor")
+    with running(node.settings) as url:
+        page = session.get(f"{url}system").text
+    assert "runs in shadow" in page
+    assert "successor" not in page
 
 
 def test_metrics_count_studies_and_name_nobody(site):
@@ -96,6 +108,35 @@ def test_health_follows_the_workers(site, empty_console):
     assert (answer.status_code, answer.json()["problems"][0]) == (503, "No worker takes MG studies.")
 
 
+def test_a_queue_without_workers_of_its_own_is_a_problem_only_while_a_study_waits(start):
+    node = start(workers={"mammography": [], "mri": []})
+    with running(node.settings) as url:
+        assert session.get(f"{url}healthz").status_code == 200
+        node.receive(rig.mammogram())
+        node.dispatch(after_s=61)
+        assert session.get(f"{url}healthz").json()["problems"] == ["No worker takes MG studies."]
+
+
+@pytest.mark.needs("redis-server")
+def test_health_follows_the_broker(empty_console, tmp_path):
+    redis = Redis(tmp_path / "redis")
+    with empty_console(broker=redis.url, workers={"mammography": [], "mri": []}) as url:
+        for _ in range(2):
+            assert "broker does not answer" in session.get(f"{url}healthz").text
+            assert "breastrisk_healthy 0" in session.get(f"{url}metrics").text
+            with redis:
+                assert "breastrisk_healthy 1" in session.get(f"{url}metrics").text
+
+
+def test_the_system_page_shows_what_waits_for_a_destination_that_was_removed(start):
+    node = start()
+    node.receive(rig.mammogram())
+    node.assess(after_s=61)
+    node.crash()
+    with running(start(destinations=[]).settings) as url:
+        assert "retry --forget pacs" in session.get(f"{url}system").text
+
+
 @pytest.mark.parametrize(
     ("host", "status"),
     [
@@ -117,7 +158,7 @@ def test_nothing_can_be_changed_and_odd_addresses_are_plain_errors(site):
 
 
 def test_a_password_guards_all_but_the_health_check(empty_console):
-    with empty_console(password="pässword") as url:
+    with empty_console(console={"password": "pässword"}) as url:
         for path in ("", "system", "metrics"):
             assert session.get(url + path).status_code == 401
             assert session.get(url + path, auth=("admin", "wrong")).status_code == 401
