@@ -27,10 +27,19 @@ def test_the_containers_settings_load_and_fit_orthancs():
     assert orthanc["DicomAet"] == settings.peers[0].ae_title
 
 
+def test_the_units_and_the_commands_take_every_setting_from_one_file():
+    settings = load_settings(DEPLOY / "systemd/site.toml")
+    assert settings.broker
+    for name in ("breastrisk.service", "breastrisk-worker@.service"):
+        unit = (DEPLOY / "systemd" / name).read_text()
+        assert f"StateDirectory={settings.data.relative_to('/var/lib')}\n" in unit
+        assert "Environment" not in unit
+
+
 @pytest.mark.needs("systemd-analyze")
 def test_the_units_are_valid(tmp_path):
     program = shutil.which("breastrisk", path=Path(sys.executable).parent) or sys.executable
-    for unit in (DEPLOY / "systemd").iterdir():
+    for unit in (DEPLOY / "systemd").glob("*.service"):
         (tmp_path / unit.name).write_text(unit.read_text().replace("/opt/breastrisk/bin/breastrisk", program))
     units = [tmp_path / "breastrisk.service", tmp_path / "breastrisk-worker@cuda.service"]
     done = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
