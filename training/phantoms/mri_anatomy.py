@@ -158,7 +158,7 @@ class Woman:
                 across, up = x - offset - width * reach * np.cos(angle), z - height * reach * np.sin(angle)
                 nearest = np.minimum(nearest, across * across + up * up)
         spread = 1.2**2 + 0.35 * blur_mm**2  # a voxel spreads a vessel's signal and keeps its sum
-        return np.minimum(1, 1.5 * 1.2**2 / spread * np.exp(-nearest / spread)) * (forward < 0.85)
+        return np.where(forward < 0.85, np.minimum(1, 1.5 * 1.2**2 / spread * np.exp(-nearest / spread)), 0)
 
 
 def _ellipsoid(at: Points, centre: Sequence[float], half_axes: Sequence[float]) -> np.ndarray:
