@@ -166,7 +166,7 @@ def _ellipsoid(at: Points, centre: Sequence[float], half_axes: Sequence[float]) 
     scaled = [(axis - c) / h for axis, c, h in zip(at, centre, half_axes, strict=True)]
     radius = np.sqrt(sum(s * s for s in scaled)) + 1e-6
     slope = np.sqrt(sum((s / h) ** 2 for s, h in zip(scaled, half_axes, strict=True))) + 1e-8
-    return (1 - radius) * radius / slope
+    return np.asarray((1 - radius) * radius / slope)
 
 
 def _step(depth_mm: np.ndarray, blur_mm: float) -> np.ndarray:
