@@ -110,4 +110,4 @@ def rows(device: str = "cuda") -> list[Row]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
-    print(*rows(parser.parse_args().device) or ["There is no GPU here."], sep="\n")
+    print("\n".join(map(str, rows(parser.parse_args().device))) or "There is no GPU here.")

@@ -48,14 +48,15 @@ def rows(keep: Path | None = None) -> list[Row]:
     runtimes = installed_runtimes(networks, shape)
 
     filled = torch.rand(1, *shape, generator=torch.Generator().manual_seed(0))
-    contenders = {OURS: model.ensemble, **runtimes}
+    contenders: dict[str, Ensemble] = {OURS: model.ensemble, **runtimes}
     full = alternate({name: partial(run, filled) for name, run in contenders.items()}, rounds=3)
     faster = sorted(runtimes, key=full.__getitem__)[:1]
 
     contenders = {
         OURS: model.ensemble,
         PLAIN: lambda views: torch.tensor([[network(view[None]) for network in networks] for view in views]),
-    } | {name: runtimes[name] for name in faster}
+        **{name: runtimes[name] for name in faster},
+    }
     if half := half_precision_of(model.ensemble.device):
         contenders[HALF] = FastEnsemble(networks, shape, model.ensemble.device, half)
     else:

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from benchmarks.gpu import random_network
 from engine.bundle import Bundle, Card, CohortSummary, Kind, Standing
+from engine.mammography.findings import View
 from engine.mammography.reading import read_views
 from engine.mammography.texture.card import NETWORK_WEIGHTS, Geometry, Intensity, Statistics
 from engine.mammography.texture.fast import FastEnsemble
@@ -24,7 +25,7 @@ WOMEN = 8
 def fit_bundle(folder: Path, geometry: Geometry) -> Bundle:
     """Each phantom woman gives one view."""
     cohort = draw_cohort(WOMEN, seed=0, cancer_share=0.5)
-    views = []
+    views: list[View] = []
     with tempfile.TemporaryDirectory() as scratch:
         for index, woman in enumerate(cohort):
             files = write([woman.mammogram(spacing_mm=geometry.spacing_mm)[index % 4]], Path(scratch))

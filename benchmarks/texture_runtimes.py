@@ -4,13 +4,14 @@ Each gets what a careful user would give it: folded batch norm, the one-channel 
 of its graph optimisations, torch's number of threads, and full precision.
 """
 
-import io
 import os
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -41,10 +42,13 @@ def _exported(network: TextureNetwork, shape: tuple[int, int]) -> bytes:
     network = deepcopy(network)
     stem = network.encoder.conv1
     stem.weight = nn.Parameter(stem.weight.sum(1, keepdim=True))
-    model, file = nn.Sequential(network.encoder, network.head).eval(), io.BytesIO()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning), torch.no_grad():
-        torch.onnx.export(model, (torch.zeros(1, 1, *shape),), file, input_names=["view"], dynamo=False)
-    return file.getvalue()
+    model, view = nn.Sequential(network.encoder, network.head).eval(), torch.zeros(1, 1, *shape)
+    # The tracing exporter is deprecated, but its successor needs onnxscript.
+    quietly = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+    with tempfile.TemporaryDirectory() as scratch, quietly, torch.no_grad():
+        file = Path(scratch) / "network.onnx"
+        torch.onnx.export(model, (view,), str(file), input_names=["view"], dynamo=False)
+        return file.read_bytes()
 
 
 def _onnx_runtime(model: bytes) -> Session:
@@ -60,7 +64,8 @@ def _onnx_runtime(model: bytes) -> Session:
 
 
 def _openvino(model: bytes) -> Session:
-    sys.modules["openvino.tools.ovc"] = None  # its converter is not needed, and reports home on import
+    # Its converter is not needed, and reports home on import.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     import openvino
 
     core = openvino.Core()
