@@ -6,8 +6,8 @@ from training.recipes import Section
 
 
 class GridRecipe(Section):
-    slice_mm: float = Field(3.0, ge=0.5, le=10)
-    pixel_mm: float = Field(0.425, ge=0.2, le=5)
+    slice_mm: float = Field(default=3.0, ge=0.5, le=10)
+    pixel_mm: float = Field(default=0.425, ge=0.2, le=5)
 
 
 class Schedule(Section):
@@ -20,7 +20,7 @@ class SegmenterRecipe(Schedule):
     width: PositiveInt = 16
     epochs: PositiveInt = 100
     batches_per_epoch: PositiveInt = 250
-    batch_size: int = Field(32, ge=2)
+    batch_size: int = Field(default=32, ge=2)
     learning_rate: PositiveFloat = 1e-3
 
 
@@ -32,19 +32,19 @@ class DiagnosticRecipe(Schedule):
 
 
 class RiskRecipe(Schedule):
-    folds: int = Field(5, ge=2)
+    folds: int = Field(default=5, ge=2)
     epochs: PositiveInt = 5
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 1e-4
 
 
 class SplitRecipe(Section):
-    risk_share: float = Field(0.75, ge=0, le=1)
-    validation_share: float = Field(0.1, ge=0, le=0.5)
+    risk_share: float = Field(default=0.75, ge=0, le=1)
+    validation_share: float = Field(default=0.1, ge=0, le=0.5)
 
 
 class Recipe(Section):
-    name: str = Field("MRI one-year risk", min_length=1)
+    name: str = Field(default="MRI one-year risk", min_length=1)
     seed: int = 0
     grid: GridRecipe = GridRecipe()
     split: SplitRecipe = SplitRecipe()

@@ -35,7 +35,7 @@ _BOX_STEP = 4 * PERIOD
 @dataclass(frozen=True)
 class _Conv:
     weight: Tensor
-    bias: Tensor | None = None
+    bias: Tensor
 
     def __call__(self, image: Tensor) -> Tensor:
         return F.conv2d(image, self.weight, self.bias)
@@ -78,10 +78,11 @@ class StreamingUNet:
         self._shares = _Conv(_channels_last(weight.movedim(2, 0).flatten(0, 1)), bias.repeat(3) / 3)
         self._descents = [[_flat(*layer) for layer in _folded(block)] for block in unet.encoder[1:]]
         self._ascents = [_Ascent.of(block) for block in unet.decoder]
-        self._to_features = _flat(unet.to_features.weight, unet.to_features.bias)
-        to_logit = unet.to_logit.weight.flatten()
-        self._head = to_logit @ unet.to_features.weight.flatten(1)
-        self._head_bias = to_logit @ unet.to_features.bias + unet.to_logit.bias
+        (weight, bias), (to_logit, logit_bias) = unet.to_features.parameters(), unet.to_logit.parameters()
+        self._to_features = _flat(weight, bias)
+        # The last two layers are linear, so for logits they are one.
+        self._head = to_logit.flatten() @ weight.flatten(1)
+        self._head_bias = to_logit.flatten() @ bias + logit_bias
 
     @torch.inference_mode()
     def logits(self, channels: np.ndarray, mask: np.ndarray) -> np.ndarray:

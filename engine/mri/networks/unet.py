@@ -75,7 +75,7 @@ def output_length(pixels: int) -> int:
     return max(pixels + (PATCH_OUTPUT - pixels) % PERIOD, PATCH_OUTPUT)
 
 
-def overlap(start: Lengths, shape: Lengths, whole: Sequence[int]) -> tuple[tuple, tuple]:
+def overlap(start: Lengths, shape: Lengths, whole: Lengths) -> tuple[tuple, tuple]:
     """What a box of the last axes shares with a volume: its index in the volume, and in the box."""
     low, high = np.clip(start, 0, whole), np.clip(np.add(start, shape), 0, whole)
     return (..., *map(slice, low, high)), (..., *map(slice, low - start, high - start))
