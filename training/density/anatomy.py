@@ -108,7 +108,7 @@ def _muscle(rng: Generator, inside: np.ndarray) -> np.ndarray:
     step -= rng.uniform(-0.03, 0.12) * np.exp(-(((inside + 0.02) / 0.025) ** 2))  # the fat in front of it
     belly = 0.7 * rng.random() ** 1.5 * np.tanh(inside.clip(0) / rng.uniform(0.08, 0.4))
     fibres = _look_up(rng, _cloud_tile(0), inside * 300, DOWN * 30)
-    fading = 1 - rng.uniform(0, 0.8) * (DOWN / max(0.1, DOWN[inside > 0].max(initial=0))).clip(0, 1) ** 2
+    fading = 1 - rng.uniform(0, 0.8) * (DOWN / DOWN[inside > 0].max(initial=0.1)).clip(0, 1) ** 2
     return (step + belly) * fading * (1 + rng.uniform(0.01, 0.15) * fibres)
 
 
