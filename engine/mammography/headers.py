@@ -1,7 +1,7 @@
 """What one header says of its view, side, spacing and orientation, wherever the vendor put it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from pydicom import Dataset, Sequence, uid
@@ -163,7 +163,7 @@ def device(header: Dataset) -> str:
     return f"{name} (raw)" if is_raw(header) else name
 
 
-def _lookup(item: Dataset, codes: dict[str, tuple[str, ...]]) -> str | None:
+def _lookup(item: Dataset, codes: Mapping[str, tuple[str, ...]]) -> str | None:
     code = text(item, "CodeValue").upper()
     return next((label for label, known in codes.items() if code in known), None)
 
