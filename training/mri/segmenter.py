@@ -25,7 +25,7 @@ def train_segmenter(breasts: pd.DataFrame, recipe: SegmenterRecipe, run: Run) ->
     on_tumour, beside, elsewhere = (outlined, True), (outlined, False), (benign or outlined, False)
     sources = [on_tumour, beside, on_tumour, elsewhere, on_tumour, elsewhere]
     seeded(run.seed, Stage.SEGMENTER)
-    unet = UNet(recipe.width).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    unet = UNet(recipe.width).to(memory_format=torch.channels_last_3d)
 
     def batches(rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
         for draws in np.arange(recipe.batches_per_epoch * recipe.batch_size).reshape(-1, recipe.batch_size):
@@ -58,9 +58,9 @@ def dice(found: np.ndarray, truth: np.ndarray) -> float:
 
 def _patch(pool: Sequence[CachedBreast], on_tumour: bool, rng: np.random.Generator) -> list[np.ndarray]:
     """Input and labels around a drawn voxel, which may lie anywhere in the output."""
-    breast = pool[rng.integers(len(pool))]
+    breast = pool[int(rng.integers(len(pool)))]
     corner = rng.choice(breast.draws(on_tumour)) - (0, *rng.integers(PATCH_OUTPUT, size=2))
     patch = cut(breast.channels(), *patch_box(corner))
     labels = cut(breast.labels(), corner, (1, PATCH_OUTPUT, PATCH_OUTPUT))
-    flips = [axis for axis in (-3, -2) if rng.random() < 0.5]
+    flips = tuple(axis for axis in (-3, -2) if rng.random() < 0.5)
     return [np.flip(patch, flips), np.flip(labels, flips)[0]]

@@ -85,7 +85,7 @@ def _bundle(out: Path, trainer: Stages, last: Stage) -> Bundle:
         name=recipe.name,
         geometry=geometry.model_dump(mode="json"),
         statistics={stage: each["statistics"] for stage, each in notes.items()},
-        recipe=recipe.model_dump(exclude=set(Stage) - set(notes)),
+        recipe=recipe.model_dump(exclude={stage.value for stage in Stage if stage not in notes}),
         thresholds=notes[last]["thresholds"],
         cohort=summarize_cohort(
             seen["patient_id"],
