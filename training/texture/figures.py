@@ -98,7 +98,7 @@ def draw_convergence(stages: Mapping[str, Sequence[Fitted]], path: Path) -> None
                     fitted.history[group], marker="o", markevery=[fitted.epoch - 1], label=f"fold {fold}"
                 )
             axes.set(title=f"{stage}: {group}", xlabel="epoch")
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         row[0].set_ylabel("validation AUC")
     grid[0, 0].legend()
     figure.savefig(path, dpi=120)
