@@ -6,11 +6,12 @@ python benchmarks/density.py [--pictures DIR] [--tuning]
 import argparse
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from operator import contains
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 from scipy.stats import bootstrap, spearmanr
 from sklearn.metrics import confusion_matrix, roc_auc_score
@@ -48,7 +49,7 @@ def measure(title: str, women: Iterable[samples.Woman]) -> Measured:
     return measured
 
 
-def report(name: str, statistic: Callable[..., float], *columns: Sequence[float], target: float) -> None:
+def report(name: str, statistic: Callable[..., float], *columns: ArrayLike, target: float) -> None:
     value = statistic(*map(np.array, columns))
     low, high = bootstrap(
         columns, statistic, paired=True, n_resamples=500, method="percentile", rng=0
@@ -64,6 +65,7 @@ def pearson(first: np.ndarray, second: np.ndarray) -> float:
 def against_masks(measured: Measured, pictures: Path | None) -> None:
     dice, drawn_pct, tiles = [], [], []
     for woman, mammogram in measured:
+        assert woman.drawn
         drawn, [found] = np.asarray(Image.open(woman.drawn).convert("L")), mammogram.views
         placement = found.view.placement
         masks = placement.mask_to_stored(found.view.breast), placement.mask_to_stored(found.pectoral)

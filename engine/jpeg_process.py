@@ -62,11 +62,15 @@ def _decode(path: Path) -> np.ndarray:
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with os.fdopen(os.dup(1), "wb") as answers, tempfile.TemporaryFile(buffering=0) as complaints:
+    with (
+        os.fdopen(os.dup(0), "rb") as requests,
+        os.fdopen(os.dup(1), "wb") as answers,
+        tempfile.TemporaryFile(buffering=0) as complaints,
+    ):
         for stream in (1, 2):
             os.dup2(complaints.fileno(), stream)
-        while sys.stdin.buffer.peek(1):
-            path = pickle.load(sys.stdin.buffer)
+        while requests.peek(1):
+            path = pickle.load(requests)
             complaints.truncate(complaints.seek(0))
             signal.alarm(_LIMIT_S)
             try:

@@ -30,7 +30,8 @@ def read_views(study: Study, options: Options, *, prefer_raw: bool = False) -> R
     Where a view came both ways, `prefer_raw` takes the For Processing image, as training with flavors needs.
     """
     selection = select_views(study, options, prefer_raw=prefer_raw)
-    views, left_out, faults = [], list(selection.left_out), []
+    views, left_out = [], list(selection.left_out)
+    faults: list[Refusal] = []
     for slot, candidates in selection.candidates.items():
         view, refused = _newest_acceptable(slot, candidates)
         faults += refused.values()

@@ -44,7 +44,7 @@ def train(network: Network, samples: Sequence[Sample], *, steps: int, rate: floa
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=steps, pct_start=0.1)
     for _ in track(range(steps), "Fitting", steps):
-        batch = [samples[index] for index in rng.integers(len(samples), size=BATCH)]
+        batch = [samples[index] for index in rng.integers(len(samples), size=BATCH).tolist()]
         inputs = np.array([features(show(each, rng), each.breast, each.oblique) for each in batch])
         truth = np.array([each.tissues * each.breast for each in batch], np.float32)
         logits = network(torch.from_numpy(inputs).contiguous(memory_format=torch.channels_last))

@@ -1,6 +1,6 @@
 """The tissue network in torch, for fitting."""
 
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -35,7 +35,7 @@ class Network(nn.Module):
                 self.convolutions[f"up{level}"] = nn.Conv2d(width, width, 3, padding=1)
         self.norms = nn.ModuleDict(
             {
-                name: nn.BatchNorm2d(len(each.weight))
+                name: nn.BatchNorm2d(cast(nn.Conv2d, each).out_channels)
                 for name, each in self.convolutions.items()
                 if name != "out"
             }
@@ -58,7 +58,8 @@ class Network(nn.Module):
         """Merges batch norm into the convolutions, which are all that the engine runs."""
         self.eval()
         for name, norm in self.norms.items():
-            self.convolutions[name] = fuse_conv_bn_eval(self.convolutions[name], norm)
+            convolution = cast(nn.Conv2d, self.convolutions[name])
+            self.convolutions[name] = fuse_conv_bn_eval(convolution, cast(nn.BatchNorm2d, norm))
         self.norms.clear()
         return self
 
