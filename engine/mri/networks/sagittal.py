@@ -48,7 +48,7 @@ class SagittalView:
 
     def backward(self, sagittal: np.ndarray) -> np.ndarray:
         """From the sagittal grid to float32 on the voxels of the box."""
-        return _resampled(sagittal, tuple(each.T for each in self.weights)).transpose(np.argsort(self.axes))
+        return _resampled(sagittal, tuple(each.T for each in self.weights)).transpose(*np.argsort(self.axes))
 
     def stored_box(self, part: Box) -> Box:
         """The box of the stored grid that a box of the sagittal one covers."""
