@@ -64,4 +64,6 @@ def _retry(ledger: Ledger, spool: Spool, study: StudyRecord, send_again: bool) -
     if result and not all((spool.root / file["path"]).exists() for file in result.files):
         progress.renew(ledger, study, "by request, for new results")
         return "will get new results, as its old ones have been deleted"
-    return "will be sent again" if outbox.send_again(ledger, study) else "has nothing that can be sent again"
+    return (
+        "will be sent again" if outbox.send_again(ledger, study) else "has nothing that a destination takes"
+    )

@@ -12,6 +12,7 @@ from node.peers import Destination
 # that it turns away, since those can be many.
 _LONGEST_OUTAGE_PAUSE_S = 60
 _LONGEST_OBJECT_PAUSE_S = 3600
+_ROUTING = {"name", "address", "kinds", "senders", "research"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +45,13 @@ def route(ledger: Ledger, study: StudyRecord, result: Result, destinations: Sequ
 def resume(ledger: Ledger, destinations: Sequence[Destination]) -> None:
     """Route what is undelivered by today's settings. What waits for a destination that is gone stays."""
     with ledger.transaction():
+        ledger.execute("UPDATE destinations SET routing = NULL")
         for destination in destinations:
-            ledger.execute("INSERT OR IGNORE INTO destinations (name) VALUES (?)", destination.name)
+            ledger.execute(
+                "INSERT INTO destinations (name, routing) VALUES (?1, ?2)"
+                " ON CONFLICT DO UPDATE SET routing = ?2",
+                *(destination.name, destination.model_dump_json(include=_ROUTING)),
+            )
         for study in ledger.select("WHERE id IN (SELECT study FROM deliveries WHERE due_at IS NOT NULL)"):
             if result := ledger.result(study.id):
                 route(ledger, study, result, destinations)
@@ -59,14 +65,18 @@ def hurry(ledger: Ledger) -> None:
 
 
 def send_again(ledger: Ledger, study: StudyRecord) -> bool:
-    """Queue a finished study's current files once more, for wherever they went."""
+    """Queue a finished study's current files once more, for the destinations that take them today."""
     with ledger.transaction():
-        sql = "UPDATE deliveries SET due_at = ?, failures = 0, error = '' WHERE study = ? RETURNING id"
-        if not ledger.execute(sql, time.time(), study.id):
+        result = ledger.result(study.id)
+        sql = "UPDATE studies SET state = 'delivering' WHERE id = ? AND state = ? RETURNING id"
+        if not (result and ledger.execute(sql, study.id, result.state)):
             return False
-        ledger.execute("UPDATE studies SET state = 'delivering' WHERE id = ? AND finished_at", study.id)
+        ledger.execute("DELETE FROM deliveries WHERE study = ?", study.id)
+        rows = ledger.execute("SELECT routing FROM destinations WHERE routing IS NOT NULL")
+        route(ledger, study, result, [Destination.model_validate_json(routing) for (routing,) in rows])
+        if not ledger.execute("SELECT 1 FROM deliveries WHERE study = ?", study.id):
+            return False
         ledger.note(study.id, "sending again", "by request")
-        settle(ledger, study.id)
         return True
 
 
@@ -75,7 +85,7 @@ def forget(ledger: Ledger, destination: str) -> int:
     with ledger.transaction():
         sql = "DELETE FROM deliveries WHERE destination = ? AND due_at IS NOT NULL RETURNING study"
         studies = {row["study"] for row in ledger.execute(sql, destination)}
-        ledger.execute("DELETE FROM destinations WHERE name = ?", destination)
+        ledger.execute("DELETE FROM destinations WHERE name = ? AND routing IS NULL", destination)
         for study_id in studies:
             ledger.note(study_id, "given up", f"delivery to {destination}, by request")
             settle(ledger, study_id)

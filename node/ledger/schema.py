@@ -91,6 +91,7 @@ STEPS = (
 
     CREATE TABLE destinations (
         name TEXT PRIMARY KEY,
+        routing TEXT,  -- what it takes, as of the node's last start; NULL once it has left the settings
         delivered INTEGER NOT NULL DEFAULT 0,
         last_delivery_at REAL,
         last_error TEXT NOT NULL DEFAULT '',

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from engine.errors import InputError
 from node.commands.app import app
-from node.ledger import State
-from tests.node.rig import mammogram
+from node.ledger import State, outbox
+from tests.node.rig import Pacs, mammogram
 from tests.node.senders import predecessors_of
 
 
@@ -82,6 +82,33 @@ def test_a_study_whose_results_were_deleted_gets_new_ones_when_they_are_asked_fo
     assert "will get new results" in command("retry", view.AccessionNumber, "--send-again")
     node.run()
     assert predecessors_of(pacs.received[1]) == {pacs.received[0].SOPInstanceUID}
+
+
+@pytest.mark.parametrize("at_first", ["no destination", "another name", "research"])
+def test_results_are_sent_again_by_todays_settings(node, start, pacs, command, view, at_first):
+    research = at_first == "research"
+    earlier = {"name": "pacs" if research else "old", "address": pacs.address, "research": research}
+    node.crash()
+    node = start(destinations=[earlier] * (at_first != "no destination"), assessment={"research": research})
+    node.run()
+    node.crash()
+    pacs.received.clear()
+    node = start()
+    said = command("retry", view.AccessionNumber, "--send-again")
+    node.run()
+    assert ("will be sent again" in said, len(pacs.received)) == ((False, 0) if research else (True, 1))
+    assert node.study.state == State.ASSESSED
+
+
+def test_a_destination_still_backs_off_after_its_backlog_was_given_up(node, start, command, view):
+    node.crash()
+    node = start(destinations=[{"name": "down", "address": Pacs().address}])
+    command("retry", "--forget", "down")
+    node.assess(after_s=1801)
+    [parcel] = outbox.waiting(node.ledger, "down", 1)
+    for _ in range(9):
+        outbox.unreachable(node.ledger, parcel, "cannot be reached")
+    assert not outbox.waiting(node.ledger, "down", 1)
 
 
 def test_retry_ends_a_back_off(node, pacs, command, view):
