@@ -9,7 +9,7 @@ from pathlib import Path
 from engine.errors import InputError
 from node.archive import Retriever
 from node.ledger import Purpose, StudyRecord
-from node.retention import drop_images
+from node.retention import drop_images, is_intact
 from node.settings import GIB
 
 Query = tuple[str, dict[str, str]]  # how to name it to the user, and the keys of a C-FIND
@@ -72,7 +72,7 @@ class Fetcher:
     def _export(self, uid: str, study: StudyRecord | None, folder: Path) -> bool:
         if folder.exists():
             return False
-        is_pulled = not (study and study.objects and self._is_whole(study))
+        is_pulled = not (study and self._is_whole(study) and is_intact(self._ledger, study))
         if is_pulled or not study:
             study = self._pull(uid, Purpose.REFERENCE)
         draft = folder.with_suffix(".unfinished")

@@ -12,7 +12,7 @@ from node.jobs import Files
 from node.ledger import Purpose, StudyRecord, progress
 from node.logs import describe, log
 from node.readiness import Gate
-from node.retention import drop_images
+from node.retention import drop_images, is_intact
 
 _MOST_PULLS = 3  # her latest MRIs may be of something else, which only their headers can tell
 _AT_A_TIME = 2
@@ -77,7 +77,7 @@ class Priors:
             ]
             for match in sorted(earlier, key=lambda match: match.date or today, reverse=True)[:_MOST_PULLS]:
                 known = self._ledger.study_with_uid(match.uid)
-                if not (known and known.objects):
+                if not (known and (is_intact(self._ledger, known) or self._is_usable(known))):
                     self._pull(self._retriever, match.uid)
                 if self._is_usable(self._ledger.study_with_uid(match.uid)):
                     return

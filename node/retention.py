@@ -11,6 +11,7 @@ from node.spool import Spool, sync
 
 _DAY_S = 86400
 _AT_A_TIME = 100
+_DELETED = "images deleted"
 
 
 def expire(ledger: Ledger, spool: Spool, image_days: float) -> bool:
@@ -34,10 +35,16 @@ def drop_images(ledger: Ledger, spool: Spool, study: StudyRecord, why: str) -> b
         ):
             return False
         ledger.execute("DELETE FROM objects WHERE study = ?", study.id)
-        ledger.note(study.id, "images deleted", why)
+        ledger.note(study.id, _DELETED, why)
         doomed = _set_aside(spool.study(study.uid))
     shutil.rmtree(doomed, ignore_errors=True)
     return True
+
+
+def is_intact(ledger: Ledger, study: StudyRecord) -> bool:
+    """The spool has images of it, and none was deleted. `in_spool` holds also for one late object."""
+    was_deleted = any(event.event == _DELETED for event in ledger.timeline(study.id))
+    return not was_deleted and any(stored.has_pixels for stored in ledger.objects(study.id))
 
 
 def erase(ledger: Ledger, spool: Spool, patient_id: str) -> int:

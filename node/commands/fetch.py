@@ -37,6 +37,7 @@ def fetch(
     from node.fetching import Fetcher, queries_for_days, queries_for_table
     from node.ledger import Ledger
     from node.listener.intake import Intake
+    from node.lock import is_running
     from node.settings import load_settings
     from node.spool import Spool
     from training.progress import track
@@ -46,6 +47,12 @@ def fetch(
     settings = load_settings(config, data=data)
     if not settings.archive:
         raise InputError("Name the PACS to pull from under [archive] in the settings.")
+    # Otherwise the images may reach a node that does not expect them, and pass for the clinic's own.
+    if settings.archive.retrieve == "move" and not is_running(settings.data):
+        raise InputError(
+            f"C-MOVE needs the node, and none is running in {settings.data}. "
+            "Start it, or name its folder with --data or --config."
+        )
     queries = list(queries_for_table(table)) if table else []
     if first:
         queries = queries_for_days(first.date(), (last or datetime.now()).date())
@@ -54,7 +61,7 @@ def fetch(
     os.umask(0o077)
 
     tally = Counter(dict.fromkeys(("pulled", "already here", "not found", "failed"), 0))
-    with Ledger(settings.data, create=True) as ledger:
+    with Ledger(settings.data, create=bool(out)) as ledger:
         retriever = Retriever(settings.archive, Intake(settings, Spool(settings.data).create(), ledger))
         fetcher = Fetcher(retriever, out)
         for name, keys in track(queries, "Fetching", len(queries)):

@@ -13,7 +13,7 @@ from node.commands.app import app
 from node.jobs import Job
 from node.ledger import State
 from tests.node.rig import Rig, chest_ct, mammogram, mri_exam
-from tests.system.programs import Orthanc, wait_for
+from tests.system.programs import Orthanc, free_port, wait_for
 from training.phantoms.identity import write
 
 pytestmark = pytest.mark.needs("Orthanc", "ip")
@@ -132,12 +132,41 @@ def test_fetch_leaves_room_for_the_clinics_studies(start, pacs, fetch):
 
 
 def test_a_pull_that_cannot_arrive_is_a_failure_and_is_tried_again(start, pacs, fetch):
-    start().crash()
+    node = start()
+    pacs.request("/modalities/node", json.dumps(["BREASTRISK", "127.0.0.1", free_port()]).encode(), "PUT")
     archived(pacs, mammogram())
     failed = fetch("--from", "2024-06-03", "--to", "2024-06-03")
     assert (failed.exit_code, failed.stdout.split(", ")[-1]) == (1, "1 failed.\n")
+    node.crash()
     start()
     assert fetch("--from", "2024-06-03", "--to", "2024-06-03").stdout.startswith("1 pulled")
+
+
+@pytest.mark.parametrize("retrieve", ["move", "get"])
+def test_nothing_is_pulled_into_a_folder_that_is_not_the_nodes(start, pacs, fetch, tmp_path, retrieve):
+    node = start(retrieve=retrieve)
+    archived(pacs, mammogram())
+    with pytest.raises(InputError, match="--data"):
+        fetch("--from", "2024-06-03", "--to", "2024-06-03", "--data", tmp_path / "elsewhere")
+    assert not node.files()
+
+
+def leave_one_late_object(node, images):
+    """Of a study that was assessed, and whose images were then deleted."""
+    node.receive(images)
+    node.run()
+    node.expire(after_days=15)
+    [late] = chest_ct()
+    late.update({keyword: images[0].get(keyword) for keyword in ("StudyInstanceUID", "PatientID")})
+    node.receive([late])
+    node.run()
+
+
+def test_a_study_of_which_only_a_late_object_is_left_is_pulled_for_a_cohort(start, pacs, fetch, tmp_path):
+    archived(pacs, views := mammogram())
+    leave_one_late_object(start(), views)
+    fetch("--from", "2024-06-03", "--to", "2024-06-03", "--out", tmp_path / "out")
+    assert len(list((tmp_path / "out").rglob("*.dcm"))) == 4
 
 
 def planned_prior(node):
@@ -161,6 +190,15 @@ def test_her_last_mri_is_pulled_and_compared_but_gets_no_report(start, pacs):
         current[0].StudyInstanceUID
     ]
     assert node.ledger.result(1).typed().breasts.left.regions[0].prior_size_mm
+
+
+def test_a_prior_of_which_only_a_late_object_is_left_is_pulled(start, pacs):
+    archived(pacs, last := mri_exam(year=0))
+    leave_one_late_object(node := start(), last)
+    node.crash()
+    node = start(pull_priors=True)
+    node.receive(mri_exam(year=1))
+    assert planned_prior(node) == last[0].StudyInstanceUID
 
 
 def test_an_mri_is_assessed_though_the_archive_is_down(start, pacs):
