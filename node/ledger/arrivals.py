@@ -89,8 +89,8 @@ def _study_for(ledger: Ledger, arrival: Arrival, now: float) -> tuple[int, int, 
 def hold(ledger: Ledger, study_uid: str) -> None:
     """Start a waiting study's quiet period again, since more of it is on the way."""
     ledger.execute(
-        "UPDATE studies SET due_at = ?1 + due_at - received_at, received_at = ?1, revision = revision + 1"
-        " WHERE uid = ?2 AND state = 'receiving'",
+        "UPDATE studies SET due_at = ?1 + coalesce(quiet_s, due_at - received_at), received_at = ?1,"
+        " revision = revision + 1 WHERE uid = ?2 AND state = 'receiving'",
         *(time.time(), study_uid),
     )
 

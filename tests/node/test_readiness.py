@@ -143,3 +143,14 @@ def test_a_chest_ct_gets_a_line_in_the_ledger_and_nothing_else(node, pacs):
         "This is neither a mammogram nor a breast MRI.",
     )
     assert not pacs.attempts
+
+
+def test_a_transfer_that_breaks_off_after_a_long_outage_costs_one_quiet_period(node):
+    node.receive(mammogram())
+    node.dispatch(after_s=20)
+    node.clock.skipped_s += 36_000
+    node.listening_since = node.clock()
+    node.dispatch()
+    arrivals.hold(node.ledger, node.study.uid)
+    node.run(after_s=61)
+    assert node.study.state == State.ASSESSED
