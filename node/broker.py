@@ -41,10 +41,9 @@ def celery_app(settings: Settings) -> Celery:
             "data_folder_out": str(spool.staging),
         }
     url = settings.broker.get_secret_value() if settings.broker else "filesystem://localhost"
-    if url.startswith("rediss:"):  # Celery would not check the server's certificate
-        app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
     app.conf.update(
         broker_url=url,
+        broker_use_ssl=tls_options(url),
         broker_transport_options=transport,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
@@ -61,6 +60,11 @@ def celery_app(settings: Settings) -> Celery:
         worker_redirect_stdouts=False,
     )
     return app
+
+
+def tls_options(url: str) -> dict[str, Any]:
+    """Left to itself, kombu would not check the server's certificate."""
+    return {"ssl_cert_reqs": ssl.CERT_REQUIRED} if url.startswith("rediss:") else {}
 
 
 def queue_name(queue: Modality) -> str:

@@ -18,6 +18,7 @@ from engine.errors import InputError
 from engine.models import load_model
 from node import delivery
 from node.associations import Unreachable
+from node.broker import tls_options
 from node.ledger import Ledger
 from node.peers import Destination, ServerTls
 from node.settings import GIB, Settings
@@ -94,7 +95,8 @@ def _broker(settings: Settings) -> str:
     if not settings.broker:
         return "embedded"
     timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _BROKER_TIMEOUT_S)
-    with Connection(settings.broker.get_secret_value(), transport_options=timeouts) as connection:
+    url = settings.broker.get_secret_value()
+    with Connection(url, ssl=tls_options(url), transport_options=timeouts) as connection:
         try:
             connection.ensure_connection(max_retries=0)
         except Exception as error:  # Redis's errors and kombu's share no base

@@ -14,11 +14,8 @@ from node.settings import Settings
 
 
 @contextmanager
-def running(settings: Settings) -> Iterator[str | None]:
-    """Serve from a thread, and yield the console's URL; None when it is turned off. The ledger must exist."""
-    if not settings.console.enabled:
-        yield None
-        return
+def running(settings: Settings) -> Iterator[str]:
+    """Serve from a thread, and yield the console's URL. The ledger and the spool must exist."""
     with _bind(settings) as listening, Ledger(settings.data) as ledger:
         # No access log: a search holds an accession number.
         config = uvicorn.Config(
