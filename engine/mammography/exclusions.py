@@ -45,7 +45,7 @@ NOT_SCREENING = frozenset(
     Exclusion[name] for name in ("QUALITY_CONTROL", "SPECIMEN", "BIOPSY", "CONTRAST", "MAGNIFIED", "SPOT")
 )
 
-# Whole words of ImageType (PS3.3 C.8.11.7.1.4) and of SeriesDescription, with the vendors' trade names.
+# Whole words of ImageType (PS3.3 C.8.11.7.1.4) and of the view's texts, with the vendors' trade names.
 _WORDS = {
     Exclusion.QUALITY_CONTROL: r"QC|QUALITY CONTROL|FLAT ?FIELD",
     Exclusion.SPECIMEN: r"SPECIMEN",
@@ -59,6 +59,7 @@ _WORDS = {
     Exclusion.ROLLED: r"ROLLED",
     Exclusion.CLEAVAGE: r"CLEAVAGE",
 }
+_IMPLANT = re.compile(r"(?<!\bNO )(?<!\bNON )(?<!\bW O )(?<!\bWO )(?<!\bWITHOUT )\bIMPLANTS?\b|EKLUND")
 _MODIFIERS = {
     "M": Exclusion.MAGNIFIED,
     "S": Exclusion.SPOT,
@@ -104,7 +105,7 @@ def shows_implant(header: Dataset) -> bool:
     return (
         text(header, "BreastImplantPresent").upper() == "YES"
         or "ID" in headers.modifiers(header)
-        or bool(re.search(r"IMPLANT DISPLACED|EKLUND", headers.words(header, "SeriesDescription")))
+        or bool(_IMPLANT.search(headers.labels(header)))
     )
 
 
@@ -114,7 +115,13 @@ def is_marked_as_tile(header: Dataset) -> bool:
 
 def _named(header: Dataset) -> set[Exclusion]:
     described = f"{headers.words(header, 'ImageType')} | {headers.words(header, 'SeriesDescription')}"
-    return {kind for kind, pattern in _WORDS.items() if re.search(rf"\b({pattern})\b", described)}
+    labelled = f"{described} | {headers.labels(header)}"
+    # The processing menu of a combined exposure may name tomosynthesis on its plain image too.
+    return {
+        kind
+        for kind, pattern in _WORDS.items()
+        if re.search(rf"\b({pattern})\b", described if kind is Exclusion.TOMOSYNTHESIS else labelled)
+    }
 
 
 def _has_contrast_agent(header: Dataset) -> bool:
@@ -137,4 +144,5 @@ def _is_stack(header: Dataset) -> bool:
     return (
         text(header, "SOPClassUID") in (*_TOMOSYNTHESIS_CLASSES, uid.CTImageStorage)
         or max(numbers(header, "NumberOfFrames"), default=1) > 1
+        or text(header, "VolumetricProperties") == "VOLUME"  # slices stored one by one, as mammograms
     )

@@ -45,7 +45,12 @@ _LABEL = re.compile(
     r"\b[LR]?(?P<before>[MS]{0,2})(?P<view>XCC[LM]?|CC|MLO|LMO|ML|LM|FB|SIO|CV)"
     r"(?: ?(?P<after>ID|CV|AT|TAN|R[LMIS]|AC|AX|IMF|NP))?\b"
 )
-_SPELLED_VIEWS = {r"CRANIO ?CAUDAL": "CC", r"MEDIO ?LATERAL OBLIQUE": "MLO"}
+_SPELLED_VIEWS = {
+    r"CRANIO ?CAUDAL": "CC",
+    r"MEDIO ?LATERAL OBLIQUE": "MLO",
+    r"(?<!X)CC(?=.*\bEXAG)": "XCC",
+    r"(\bEXAG.*)(?<!X)CC": r"\1XCC",
+}
 _SIDE_WORD = re.compile(r"\b(?:([LR])(?:[MS]{0,2}(?:XCC[LM]?|CC|MLO)\w*)?|(L)EFT|(R)IGHT)\b")
 # In order of trust. Fujifilm writes the view only in the processing description, (0018,1400).
 _LABELLED = ("ViewPosition", "AcquisitionDeviceProcessingDescription", "SeriesDescription")
@@ -78,6 +83,11 @@ def items(header: Dataset, keyword: str) -> Iterator[Dataset]:
     return (item for value in values(header, keyword) if isinstance(value, Sequence) for item in value)
 
 
+def labels(header: Dataset) -> str:
+    """The words of every text that may name the view."""
+    return " | ".join(_labelled_texts(header))
+
+
 def view_label(header: Dataset) -> str | None:
     """The ACR's abbreviation of the view, from the coded view or else from the first text that names one."""
     for item in items(header, "ViewCodeSequence"):
@@ -92,10 +102,10 @@ def view_label(header: Dataset) -> str | None:
 
 def modifiers(header: Dataset) -> set[str]:
     """The ACR's abbreviations of the view's modifiers, from the codes and the texts alike."""
-    found: set[str | None] = set()
-    for view in items(header, "ViewCodeSequence"):
-        coded = (view, *items(view, "ViewModifierCodeSequence"))  # some units code a modifier as the view
-        found.update(_lookup(item, _MODIFIER_CODES) for item in coded)
+    # A modifier belongs inside the view's item, but some units code it as the view, or beside it.
+    views = list(items(header, "ViewCodeSequence"))
+    coded = [item for holder in (header, *views) for item in items(holder, "ViewModifierCodeSequence")]
+    found = {_lookup(item, _MODIFIER_CODES) for item in (*views, *coded)}
     for source in _labelled_texts(header):
         for match in _LABEL.finditer(source):
             found.update(match["before"], [match["after"], match["view"]])
@@ -151,6 +161,12 @@ def is_raw(header: Dataset) -> bool:
         text(header, "SOPClassUID") == uid.DigitalMammographyXRayImageStorageForProcessing
         or words(header, "PresentationIntentType") == "FOR PROCESSING"
     )
+
+
+def steps_from_original(header: Dataset) -> int:
+    """Workstations and CAD programs save their pictures under the view's labels, as secondary images."""
+    is_capture = text(header, "SOPClassUID").startswith(uid.SecondaryCaptureImageStorage)
+    return is_capture + ("SECONDARY" in words(header, "ImageType"))
 
 
 def is_film(header: Dataset) -> bool:

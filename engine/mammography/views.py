@@ -93,7 +93,10 @@ def select_views(study: Study, options: Options, *, prefer_raw: bool = False) ->
             reasons[instance] = slot
 
     for slot, instances in list(found.items()):
-        if any(is_marked_as_tile(instance.header) for instance in instances):
+        copies = list(_copies(instances))
+        reasons |= dict.fromkeys(copies, "A secondary image, beside the original of this view")
+        found[slot] = [instance for instance in instances if instance not in copies]
+        if any(is_marked_as_tile(instance.header) for instance in found[slot]):
             reasons |= dict.fromkeys(found.pop(slot), TILE)
     for instance in _mislabelled(found):
         reasons[instance] = "It faces the other way than another image of this view, so its side is in doubt"
@@ -147,6 +150,15 @@ def _refuse_if_unfit(study: Study, selection: Selection, reasons: set[str], opti
     else:
         message = "No standard CC or MLO image arrived. If one was taken, send the study again."
     raise Refusal(Reason.NO_STANDARD_VIEW, message, selection.left_out)
+
+
+def _copies(instances: list[Instance]) -> Iterable[Instance]:
+    """They are saved later than the original, and would pass for its retake."""
+    for is_raw in (False, True):
+        alike = [each for each in instances if headers.is_raw(each.header) == is_raw]
+        steps = {each: headers.steps_from_original(each.header) for each in alike}
+        fewest = min(steps.values(), default=0)
+        yield from (each for each in alike if steps[each] > fewest)
 
 
 def _mislabelled(found: Mapping[Slot, list[Instance]]) -> Iterable[Instance]:

@@ -17,6 +17,9 @@ CC = "399162004"
 SYNTHETIC = {"ImageType": ["DERIVED", "PRIMARY", "TOMOSYNTHESIS", "GENERATED_2D"]}
 TOMOSYNTHESIS = {"SOPClassUID": uid.BreastTomosynthesisImageStorage, "NumberOfFrames": 50}
 AS_CT = {"SOPClassUID": uid.CTImageStorage, "Modality": "CT", "SeriesDescription": "L CC Tomosynthesis"}
+SECONDARY = {"ImageType": ["DERIVED", "SECONDARY"]}
+CAPTURE = {"SOPClassUID": uid.SecondaryCaptureImageStorage}
+MENU = "AcquisitionDeviceProcessingDescription"
 
 
 def modified(value, scheme="SCT"):
@@ -49,7 +52,11 @@ def refusal(images, options=None):
         (modified("R-102D7", "SRT"), "Spot", False),
         ({"PaddleDescription": "7.5CM SPOT"}, "Spot", False),
         ({"SeriesDescription": "LSCC"}, "Spot", False),
+        ({MENU: "L CC SPOT"}, "Spot", False),
+        ({"ViewModifierCodeSequence": [code("399055006")]}, "Spot", False),
         (modified("399163009"), "Magnified", False),
+        ({MENU: "L MAG,CC"}, "Magnified", False),
+        ({"ViewPosition": "CC MAG"}, "Magnified", False),
         ({"PaddleDescription": "10CM MAG"}, "Magnified", False),
         ({"EstimatedRadiographicMagnificationFactor": 1.5}, "Magnified", False),
         ({"DistanceSourceToDetector": 700, "DistanceSourceToPatient": 390}, "Magnified", False),
@@ -67,7 +74,9 @@ def refusal(images, options=None):
         (modified("442581004"), "Additional", True),
         (SYNTHETIC, "Synthetic", True),
         ({"SeriesDescription": "L CC C-View"}, "Synthetic", True),
+        ({MENU: "L CC S-View"}, "Synthetic", True),
         (TOMOSYNTHESIS, "Tomosynthesis", True),
+        ({"VolumetricProperties": "VOLUME"}, "Tomosynthesis", True),
         (image_type("TOMO_PROJ"), "Tomosynthesis", True),
         (AS_CT, "Tomosynthesis", True),
         ({"SOPClassUID": uid.CTImageStorage}, "Tomosynthesis", True),
@@ -94,6 +103,7 @@ def test_a_later_image_of_another_kind_is_left_out_by_name(attributes, name, is_
         {"PaddleDescription": "STANDARD IMAGING 24X30"},
         {"SeriesDescription": "Mammographie image screening", "ProtocolName": "L CC ComboHD Tomo"},
         {"PartialView": "NO", "QualityControlImage": "NO", "ContrastBolusAgent": ""},
+        *({MENU: menu} for menu in ("PREMIUM_VIEW", "L MAMMOGRAPHY,CC", "L CC 2D+TOMO")),
         {"ViewPosition": "ML"},  # the code is trusted first
     ],
 )
@@ -118,6 +128,28 @@ def test_another_view_never_fills_a_standard_slot(attributes):
     selection = select(images)
     assert [str(slot) for slot in selection.missing] == ["L MLO"]
     assert len(selection.left_out) == 1
+
+
+@pytest.mark.parametrize("label", ["L exaggerated CC", "LCC exag", "L cranio-caudal exaggerated laterally"])
+def test_an_exaggerated_view_in_words_is_not_a_cc(label):
+    assert slot_of(unlabelled(phantom()[L_CC], SeriesDescription=label)) == "XCC is not a standard view"
+
+
+@pytest.mark.parametrize(
+    ("original", "copy"),
+    [
+        ({}, SECONDARY),
+        ({}, CAPTURE),
+        (SECONDARY, SECONDARY | CAPTURE),  # some units call all their processed images secondary
+    ],
+)
+def test_a_later_secondary_image_is_no_retake(original, copy):
+    images = [edit(image, **original) for image in phantom()]
+    extra = another(images[L_CC], AcquisitionTime="120000", **copy)
+    selection = select([extra, *images, *map(another, phantom("raw"))])
+    assert chosen(selection) == [image.SOPInstanceUID for image in images]
+    [entry] = selection.left_out
+    assert (entry.sop_instance_uid, "secondary" in entry.reason) == (extra.SOPInstanceUID, True)
 
 
 @given(
@@ -170,12 +202,23 @@ def test_a_mammogram_without_a_usable_view_is_refused_with_its_reason(attributes
 
 
 @pytest.mark.parametrize(
-    "attributes", [{"BreastImplantPresent": "YES"}, modified("399209000"), {"SeriesDescription": "L CCID"}]
+    "attributes",
+    [
+        {"BreastImplantPresent": "YES"},
+        modified("399209000"),
+        *({"SeriesDescription": label} for label in ("L CCID", "L CC Implant", "Screening with implants")),
+        {MENU: "L IMPLANT,CC"},
+    ],
 )
 def test_one_image_with_an_implant_refuses_the_study(attributes):
     images = phantom()
     edit(images[L_CC], **attributes)
     assert refusal(images).reason is Reason.IMPLANT
+
+
+@pytest.mark.parametrize("words", ["no implant", "non-implant", "w/o implants", "without implants"])
+def test_a_description_that_denies_an_implant_refuses_nothing(words):
+    assert not select([edit(image, SeriesDescription=f"Screening {words}") for image in phantom()]).missing
 
 
 def test_no_marked_tile_stands_for_its_view():
