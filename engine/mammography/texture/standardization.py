@@ -20,7 +20,7 @@ from engine.mammography.texture.card import STATISTICS_VIEWS, Intensity, RankChe
 from engine.mammography.texture.fast import FastEnsemble
 from engine.mammography.texture.framing import frame_view
 from engine.mammography.texture.model import TextureModel, by_breast, half_precision, load_networks
-from engine.mammography.views import may_be_used
+from engine.mammography.views import Slot, slot_of
 from engine.options import Options
 from engine.study import StoredStudy, Study, index_studies
 
@@ -114,4 +114,11 @@ def compare_ranks(full: np.ndarray, half: np.ndarray, processor: str) -> RankChe
 
 
 def _devices(study: Study) -> set[str]:
-    return {headers.device(instance.header) for instance in study.instances if may_be_used(instance.header)}
+    """Those that would be measured: raw images are not, where the same views came processed too."""
+    slots = [(slot_of(instance.header), instance.header) for instance in study.instances]
+    shown = {slot for slot, header in slots if not headers.is_raw(header)}
+    return {
+        headers.device(header)
+        for slot, header in slots
+        if isinstance(slot, Slot) and not (headers.is_raw(header) and slot in shown)
+    }

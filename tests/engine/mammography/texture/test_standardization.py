@@ -1,4 +1,5 @@
 from datetime import date
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from engine.mammography.texture.standardization import (
 from engine.options import Options
 from engine.study import read_studies
 from node.commands.app import app
+from tests.engine.mammography.exams import another, phantom, study_of
 from tests.engine.mammography.texture.exams import CPU
 from training.phantoms.identity import write
 from training.phantoms.mammography import mammogram
@@ -53,6 +55,18 @@ def test_no_more_views_are_measured_than_the_limit(bundle, site, monkeypatch):
     monkeypatch.setattr(standardization, "STATISTICS_VIEWS", 5)
     measured = standardize(bundle, shuffled_studies([site]), CPU).measured
     assert {device: found.views for device, found in measured.items()} == {SOFT: 4, DARK: 5, RAW: 4}
+
+
+def test_raw_copies_do_not_keep_it_reading_past_the_limit(bundle, tmp_path, monkeypatch):
+    for seed in range(2):
+        shown = mammogram(seed, look="soft")
+        raw = [another(view, StudyInstanceUID=shown[0].StudyInstanceUID) for view in phantom("raw")]
+        study_of(shown + raw, tmp_path / f"exam{seed}")
+    reader = Mock(wraps=read_views)
+    monkeypatch.setattr(standardization, "STATISTICS_VIEWS", 4)
+    monkeypatch.setattr(standardization, "read_views", reader)
+    measured = standardize(bundle, shuffled_studies(tmp_path.glob("exam*")), CPU).measured
+    assert (set(measured), reader.call_count) == ({SOFT}, 1)
 
 
 def test_a_validated_device_keeps_its_statistics_and_its_validation(bundle, site):
