@@ -1,5 +1,6 @@
 """The bundles that a site runs, and the rule that keeps unvalidated scores out of reports."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from engine.assessment import ShadowScore
 from engine.bundle import Bundle, Kind, ModelUse, ScoreName, Standing
 from engine.clinical import ClinicalRow
-from engine.errors import NotScored
+from engine.errors import InputError, NotScored
 from engine.mammography.findings import Mammogram
 from engine.mammography.texture.findings import Texture
 from engine.mri.findings import Mri
@@ -18,6 +19,7 @@ from engine.study import Patient
 from engine.terms import Side
 
 type Values = Iterator[tuple[ScoreName, Side | None, float | None]]
+_log = logging.getLogger(__name__)
 _TITLES = {Kind.TEXTURE: "texture score", Kind.MRI: "score from the MRI model"}
 
 
@@ -67,6 +69,12 @@ class Models:
                 scores = self._model(bundle).score(*inputs)
             except NotScored as why:
                 notes += [f"No {_TITLES[kind]}. {why}"] if may_show else []
+                continue
+            except Exception as error:
+                if may_show or isinstance(error, InputError):
+                    raise
+                # A trial must not cost her the report. The message could quote a header.
+                _log.error("The bundle %s, in shadow, failed: %s", use.version, type(error).__name__)
                 continue
             if may_show and not shown:
                 shown = scores if self._options.research else validated_part(scores, use)

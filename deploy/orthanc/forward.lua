@@ -23,31 +23,38 @@ local function mayBeBreastMri(seriesId, tags)
   return mentionsBreast(study['MainDicomTags']['StudyDescription']) or mentionsBreast(tags['ProtocolName'])
 end
 
--- Orthanc does not try a failed job again, so its series waits here for the next series or heartbeat.
-local seriesOfJob, waiting = {}, {}
+-- Orthanc does not try a failed job again, so its series waits here for a later series or heartbeat.
+-- The pause doubles, since a series that is refused every time would keep its study from going quiet.
+local sending, waiting = {}, {}
 
 function OnHeartBeat()
-  for seriesId in pairs(waiting) do
-    waiting[seriesId] = nil
-    local request = '{"Resources": ["' .. seriesId .. '"], "Synchronous": false}'
-    local answer = RestApiPost('/modalities/breastrisk/store', request)
-    if answer then seriesOfJob[ParseJson(answer)['ID']] = seriesId end
+  for seriesId, series in pairs(waiting) do
+    if series.due <= os.time() then
+      waiting[seriesId] = nil
+      local request = '{"Resources": ["' .. seriesId .. '"], "Synchronous": false}'
+      local answer = RestApiPost('/modalities/breastrisk/store', request)
+      if answer then sending[ParseJson(answer)['ID']] = series end
+    end
   end
 end
 
 function OnJobSuccess(jobId)
-  seriesOfJob[jobId] = nil
+  sending[jobId] = nil
 end
 
 function OnJobFailure(jobId)
-  if seriesOfJob[jobId] then waiting[seriesOfJob[jobId]] = true end
-  seriesOfJob[jobId] = nil
+  local series = sending[jobId]
+  sending[jobId] = nil
+  if series then
+    series.due, series.pause = os.time() + series.pause, math.max(60, 2 * series.pause)
+    waiting[series.id] = series
+  end
 end
 
 function OnStableSeries(seriesId, tags)
   if tags['Manufacturer'] == 'breastrisk' then return end
   if tags['Modality'] == 'MG' or (tags['Modality'] == 'MR' and mayBeBreastMri(seriesId, tags)) then
-    waiting[seriesId] = true
+    waiting[seriesId] = {id = seriesId, due = 0, pause = 0}
     OnHeartBeat()
   end
 end

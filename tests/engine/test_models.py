@@ -56,7 +56,7 @@ class Network:
     def score(self, *_):
         if self.value is None:
             raise NotScored("It has no statistics.")
-        return blank(Texture, score=self.value)
+        return blank(Texture, score=float(self.value))
 
 
 @pytest.fixture
@@ -90,6 +90,13 @@ def test_a_validation_must_cover_every_device_of_the_exam(scored, devices):
     shown, shadow, [note] = scored((0.6, ("A",)), devices=devices)
     assert (shown, shadow) == (None, [0.6])
     assert "not validated for this equipment" in note
+
+
+def test_a_fault_in_a_shadow_bundle_is_logged_and_in_a_shown_one_is_raised(scored, caplog):
+    assert scored(("broken", ()), (0.6, ("A",))) == (0.6, [0.6], ())
+    assert "in shadow, failed: ValueError" in caplog.text
+    with pytest.raises(ValueError, match="broken"):
+        scored(("broken", ("A",)))
 
 
 def test_only_a_bundle_that_could_be_shown_says_why_it_gave_no_score(scored):
