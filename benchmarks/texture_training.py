@@ -151,7 +151,7 @@ def curation_seconds(count: int, table: Path) -> float:
     """CPU time from a registry table to the folds of both stages."""
     rng = np.random.default_rng(0)
     cancer = rng.random(count) < 0.03
-    diagnosed = np.datetime64("2015-01-01") + rng.integers(2000, size=count)
+    diagnosed = np.datetime64("2015-01-01") + rng.integers(2000, size=count).astype("timedelta64[D]")
     columns = {"patient_id": range(count), "age": rng.integers(50, 70, count), "recalled": "yes"}
     columns |= {"exam_date": "2015-01-01", "follow_up_end": "2021-01-01"}
     pd.DataFrame(columns | {"diagnosis_date": pd.Series(diagnosed).where(cancer)}).to_csv(table, index=False)
