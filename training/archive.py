@@ -30,7 +30,7 @@ def match_studies(rows: pd.DataFrame, studies: Sequence[StoredStudy]) -> pd.Data
     A row is matched by the first that it has of `study_uid`, `accession_number`, and `patient_id` with
     `exam_date`. The table may use pseudonyms; but where most IDs are the headers', all of them must be.
     """
-    by_key = defaultdict(list)
+    by_key: dict[tuple[str, object], list[StoredStudy]] = defaultdict(list)
     for study in studies:
         by_key["uid", study.uid].append(study)
         by_key["accession", _unpadded(study.accession_number)].append(study)

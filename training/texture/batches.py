@@ -64,7 +64,8 @@ class Loader:
     ) -> Tensor:
         geometry = self.cache.geometry
         layers = torch.zeros(len(views), 2, *geometry.shape, device=self.device)
-        raw, processed = [], []
+        raw: list[int] = []
+        processed: list[int] = []
         for index, view in enumerate(views):
             stored = view.layers.to(self.device)
             (raw if len(stored) == 2 else processed).append(index)
