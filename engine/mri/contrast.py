@@ -1,5 +1,6 @@
 """Where contrast arrived, by the pixels. Headers propose the phases and their order; this confirms them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
@@ -28,8 +29,8 @@ def confirmed_phases(phases: Sequence[Phase], volumes: Sequence[np.ndarray], bod
     grid = body.grid
     soft = in_threads(lambda volume: smoothed(volume, grid, 1.0), volumes)
     alike = _of_one_kind([volume[body.subcutaneous] for volume in soft])
-    first = phases[alike[0]]
-    by_numbers = first.images[0].temporal_index is None and times_s([phases[i] for i in alike]) is None
+    first, times = phases[alike[0]], times_s([phases[index] for index in alike])
+    by_numbers = first.images[0].temporal_index is None and times is None
     if by_numbers and not _every_slice_enhances([volumes[index] for index in alike], first, grid):
         raise Refusal(Reason.PHASE_ORDER_UNKNOWN, ORDER_UNKNOWN)
     level = float(np.percentile(soft[alike[0]][::2, ::2, ::2], 95))
@@ -40,9 +41,11 @@ def confirmed_phases(phases: Sequence[Phase], volumes: Sequence[np.ndarray], bod
         near = brightest_near(before)
         return np.count_nonzero(soft[after] > np.maximum(factor * near, near + 0.15 * level)) * voxel_ml(grid)
 
-    risen = [0.0, *(risen_ml(alike[0], index) for index in alike[1:])]
-    peak = alike[int(np.argmax(risen))]
-    if max(risen) < max(_LEAST_ENHANCING_ML, 5 * risen_ml(peak, alike[0])):
+    # Contrast arrives within a step. Gland can gain as much, but slowly and long after.
+    steps = list(zip(_a_step_before(alike, times), alike[1:], strict=True))
+    risen = [0.0, *(risen_ml(*step) for step in steps)]
+    before, peak = steps[int(np.argmax(risen[1:]))] if steps else (alike[0], alike[0])
+    if max(risen) < max(_LEAST_ENHANCING_ML, 5 * risen_ml(peak, before)):
         changes_ml = risen_ml(alike[-1], alike[0], 1.1) + risen_ml(alike[0], alike[-1], 1.1)
         if changes_ml > 1 or sequences.says_contrast(first.images[0].header):
             raise Refusal(Reason.NO_PRE_CONTRAST, NO_PRE_CONTRAST)
@@ -89,6 +92,13 @@ def _of_one_kind(fat: Sequence[np.ndarray]) -> list[int]:
 
     numbers = range(len(fat))
     return max(([b for b in numbers if alike(a, b)] for a in numbers[:3]), key=len)
+
+
+def _a_step_before(indices: list[int], times: Sequence[float] | None) -> list[int]:
+    """For each phase but the first, the one before it; in a fast series, the last that is 45 s before it."""
+    if times is None:
+        return indices[:-1]
+    return [indices[max(0, bisect_right(times, time - _SHORTEST_STEP_S) - 1)] for time in times[1:]]
 
 
 def _ratio_of_the_darkest(before: np.ndarray, after: np.ndarray) -> float:

@@ -43,7 +43,8 @@ def principal_axes(points_mm: np.ndarray) -> np.ndarray:
 def size_mm(points_mm: np.ndarray, grid: Grid) -> float:
     """The 95th percentile of a region's length along its first principal axis (Hirsch et al., figure S10).
 
-    We take the percentile over lines parallel to that axis, so a ball measures its diameter.
+    They measure in 2D. We take the percentile over lines parallel to that axis in 3D, so a ball measures its
+    diameter.
     """
     axes = principal_axes(points_mm)
     along, *across = axes @ (points_mm - points_mm.mean(axis=0)).T

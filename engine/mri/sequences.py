@@ -27,6 +27,7 @@ _NOT_A_PHASE = {
     "a computed map": _words(r"(?<=[:\\])\s*(?:ser|pe\d+)|(?:field)?map|ttp|wash.?(?:in|out)"),
     "not T1-weighted": _words(r"t2w?|t2fse\w*|stir|tirm"),
 }
+_WATER_TYPES = {"W", "WATER"}
 _NOT_WATER_TYPES = {"F", "FAT", "IP", "IN_PHASE", "OP", "OPP_PHASE", "OUT_PHASE"}
 _NOT_WATER = re.compile(r"(?:^|: ?)(?:fat|inphase|outphase|ip|op):|_(?:f|in|opp)$", re.IGNORECASE)
 _FAT_SETTING = _words(r"s?fs|we|fat")
@@ -34,6 +35,7 @@ _FAT_SATURATED = _words(r"fs|fat.?sat\w*|spair|spir|water|e?thrive")
 _UNSATURATED = _words(r"(?:non?|not|without).?(?:fs|fat.?sat\w*)|nfs")
 _CONTRAST = _words(r"post|gad|gd|ce|\+ ?c|c\+")
 _IMPLANT = _words(r"sili[ck]on\w*|implant\w*")
+_NO_IMPLANT = _words(r"(?:non?|without|w/?o).?implant\w*")
 _BREAST = _words(
     r"[a-z]{0,9}breas\w*|mamma\w*|mammo\w*|mamas?|seins?|brust|borst|mrm|vibrant|bliss|dyn?a?views"
 )
@@ -73,17 +75,17 @@ def echo_time_ms(header: Dataset) -> float:
 
 def dixon_part(header: Dataset) -> str:
     """Which of a Dixon sequence's images this is; empty for the water image and for other sequences."""
-    kinds = _NOT_WATER_TYPES.intersection(values(header, "FrameType") or values(header, "ImageType"))
+    kinds = _NOT_WATER_TYPES & _types(header)
     named = _NOT_WATER.search(text(header, "SeriesDescription"))
     return min(kinds, default=named[0].upper() if named else "")
 
 
 def fat_setting(header: Dataset) -> bool | None:
-    """Whether the scanner recorded fat saturation, or the description denies it. Many say nothing."""
+    """True for recorded fat saturation or a water image; False if the description denies it."""
     if _UNSATURATED.search(text(header, "SeriesDescription")):
         return False
     recorded = f"{text(header, 'ScanOptions')} {text(header, 'SpectrallySelectedSuppression')}"
-    return True if _FAT_SETTING.search(recorded) else None
+    return True if _FAT_SETTING.search(recorded) or _WATER_TYPES & _types(header) else None
 
 
 def says_fat_saturated(header: Dataset) -> bool:
@@ -100,7 +102,8 @@ def says_contrast(header: Dataset) -> bool:
 
 def says_implant(header: Dataset) -> bool:
     """Few scanners record an implant, but a woman who has one usually gets a silicone series."""
-    described = _IMPLANT.search(text(header, "SeriesDescription"))
+    study = _NO_IMPLANT.sub("", text(header, "StudyDescription"))
+    described = _IMPLANT.search(f"{study} {text(header, 'SeriesDescription')}")
     return text(header, "BreastImplantPresent") == "YES" or bool(described)
 
 
@@ -127,7 +130,7 @@ def names_the_breast(headers: Iterable[Dataset]) -> bool | None:
         studies += [text(header, keyword) for keyword in ("StudyDescription", "ReceiveCoilName")]
         others += [text(header, keyword) for keyword in ("ProtocolName", "SeriesDescription")]
     part, study, other = (" ".join(said) for said in (parts, parts + studies, others))
-    if _ORGAN.search(part) and not _BREAST.search(part):
+    if _ORGAN.search(part) and not _BREAST.search(study if prone else part):
         return False
     # Sequences are borrowed between protocols, so their names count only when nothing else speaks.
     for said in (study, other):
@@ -135,3 +138,7 @@ def names_the_breast(headers: Iterable[Dataset]) -> bool | None:
         if breast or elsewhere:
             return None if elsewhere and (breast or prone) else breast
     return None
+
+
+def _types(header: Dataset) -> set[str]:
+    return set(values(header, "FrameType") or values(header, "ImageType"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pydicom import uid
+from pydicom import Dataset, uid
 from pydicom.fileset import FileSet
 
 from engine.errors import Reason, Refusal
@@ -16,6 +16,7 @@ from engine.mri.findings import Grid, Plane
 from engine.mri.intake import confirm, select
 from engine.options import Options
 from engine.study import read_studies
+from engine.terms import Side
 from tests.engine.mri.storing import (
     WAYS,
     WAYS_WITHOUT_TIMES,
@@ -27,7 +28,7 @@ from tests.engine.mri.storing import (
     study_of,
 )
 from training.phantoms.identity import write
-from training.phantoms.mri import Clock, Layout, field_of_view, scan
+from training.phantoms.mri import Clock, Layout, Lesion, field_of_view, scan
 
 SLICES = 8
 SLAB = field_of_view(spacing_mm=(6, 4, 4), shape=(SLICES, 42, 70))
@@ -107,6 +108,17 @@ def test_of_a_dixon_sequence_the_water_images_are_used(exam, take_in):
     np.testing.assert_array_equal(take_in(fat + water).volumes, exam.phases)
 
 
+def test_dixon_water_images_come_before_the_echoes_that_they_were_made_from(exam, take_in):
+    water = changed(
+        exam.datasets(layout=Layout.ONE_SERIES),
+        ImageType=["DERIVED", "PRIMARY", "W", "W", "DERIVED"],
+        SeriesDescription="dyn mDIXON",
+        ScanOptions="",
+    )
+    echo = another_series(water, 4, lambda p: p // 3, ImageType=["ORIGINAL", "PRIMARY", "M_FFE", "M", "FFE"])
+    np.testing.assert_array_equal(take_in(echo + water).volumes, exam.phases)
+
+
 @pytest.mark.parametrize("gain", [0.5, 1.4, 3])
 def test_a_receiver_gain_that_changed_between_series_is_evened_out(exam, take_in, gain):
     retuned = replace(exam, phases=(exam.phases[0], *(np.rint(gain * p) for p in exam.phases[1:])))
@@ -178,6 +190,24 @@ def test_post_contrast_phases_alone_are_refused(exam, refusal):
     assert refusal(without(exam.datasets(), *phase(0))).reason is Reason.NO_PRE_CONTRAST
 
 
+@pytest.fixture(scope="module")
+def marked_background():
+    """A small cancer, no heart in view, and gland that goes on enhancing to the last phase."""
+    grid = field_of_view(Plane.SAGITTAL, (3, 2, 2), side=Side.RIGHT, shape=(30, 50, 62))
+    exam = scan(1, grid=grid, lesions=[Lesion(Side.RIGHT, 10)], times_s=(0, 90, 180, 270, 360))
+    gland = exam.gland_mask & ~exam.lesion_masks[0]
+    return replace(exam, phases=tuple(phase + 20 * n * gland for n, phase in enumerate(exam.phases)))
+
+
+def test_slow_background_enhancement_does_not_put_off_the_arrival_of_contrast(marked_background, take_in):
+    assert len(take_in(marked_background.datasets()).phases) == 5
+
+
+def test_slow_background_enhancement_does_not_pass_for_the_arrival_of_contrast(marked_background, refusal):
+    posts = replace(marked_background, phases=marked_background.phases[1:], times_s=(0, 90, 180, 270))
+    assert refusal(posts.datasets()).reason is Reason.NO_PRE_CONTRAST
+
+
 def test_one_post_contrast_series_alone_is_refused(exam, refusal):
     images = changed(series(exam.datasets(), 6), SeriesDescription="T1 post")
     assert refusal(images).reason is Reason.NO_PRE_CONTRAST
@@ -219,6 +249,25 @@ def test_a_truncated_image_is_refused(exam, refusal):
 def test_another_organ_is_no_breast_study(exam, refusal, header):
     images = changed(exam.datasets(), PatientPosition="HFS", **header)
     assert refusal(images).reason is Reason.NOT_A_BREAST_STUDY
+
+
+def test_a_prone_breast_exam_under_a_borrowed_body_part_is_assessed(exam, take_in):
+    images = changed(exam.datasets(), BodyPartExamined="HEART", StudyDescription="MRI breast bilateral")
+    assert len(take_in(changed(images, PatientPosition="FFP")).phases) == 4
+
+
+@pytest.mark.parametrize(
+    ("header", "implant"),
+    [
+        ({"SeriesDescription": "ax STIR silicone only"}, True),
+        ({"StudyDescription": "MRI BREAST W/WO WITH IMPLANTS"}, True),
+        ({"StudyDescription": "MRI BREAST W/O AND W/ CONTRAST, IMPLANT"}, True),
+        ({"StudyDescription": "MRI BREAST W/O IMPLANTS"}, False),
+        ({"StudyDescription": "Breast^Non-implant"}, False),
+    ],
+)
+def test_an_implant_is_known_by_the_descriptions(header, implant):
+    assert sequences.says_implant(*changed([Dataset()], **header)) is implant
 
 
 def test_when_no_header_names_the_organ_the_pixels_show_breasts(exam, take_in):
