@@ -112,11 +112,13 @@ def _change(region: Region, breast: Breast, warp: Warp, prior: Breast) -> Change
     # A large neighbour that merely touches the place is no counterpart.
     shares = [n / min(old.mask.sum(), place.sum()) for n, old in zip(overlaps, prior.regions, strict=True)]
     matches = [index for index, share in enumerate(shares) if share > 0.15]
-    if matches:
-        return _became(prior.regions[max(matches, key=overlaps.__getitem__)])
-    change = _from_pixels(region, prior, box, apart_mm)
     # Sizes by two methods are never set side by side.
-    return None if region.method != METHOD and change and change.prior_size_mm is not None else change
+    if alike := [index for index in matches if prior.regions[index].method == region.method]:
+        return _became(prior.regions[max(alike, key=overlaps.__getitem__)])
+    change = _from_pixels(region, prior, box, apart_mm)
+    if change and change.prior_size_mm is not None:
+        return change if region.method == METHOD else None
+    return None if matches else change
 
 
 def _from_pixels(region: Region, prior: Breast, box: Box, apart_mm: np.ndarray) -> Change | None:

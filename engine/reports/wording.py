@@ -162,10 +162,13 @@ def region(name: str, found: Region, breast: Breast) -> Statement:
 
 
 def comparison(mri: Mri) -> str:
-    if mri.prior_date:
-        return f"Compared with the MRI of {mri.prior_date}."
-    compared = any(found.change for breast in breasts(mri) for found in breast.regions)
-    return "Compared with the prior MRI." if compared else ""
+    """Only regions are compared. One that says nothing of the prior must not be read as unchanged."""
+    changes = {name: found.change for breast in breasts(mri) for name, found in named_regions(breast).items()}
+    prior = f"the MRI of {mri.prior_date}" if mri.prior_date else "the prior MRI"
+    if not any(changes.values()):
+        return f"Not compared with {prior}." if changes and mri.prior_date else ""
+    others = ", ".join(name for name, change in changes.items() if not change)
+    return f"Compared with {prior}{f', except {others}' if others else ''}."
 
 
 def region_methods(mri: Mri) -> str:

@@ -57,6 +57,21 @@ def test_a_counterpart_that_was_not_reported_then_is_found_in_the_pixels(now, be
     assert compared.breasts[Side.LEFT].regions[0].change is None
 
 
+def test_a_reported_counterpart_gives_its_size_only_by_the_same_method(now, before):
+    def by_network(mri, **changes):
+        breast = mri.breasts[Side.LEFT]
+        regions = tuple(replace(region, method=UNET_METHOD, **changes) for region in breast.regions)
+        return replace(mri, breasts={Side.LEFT: replace(breast, regions=regions)})
+
+    def change(mri, prior):
+        return compare_with_prior(mri, prior).breasts[Side.LEFT].regions[0].change
+
+    prior = by_network(before[1], size_mm=4.0)
+    assert change(by_network(now[1]), prior).prior_size_mm == 4
+    assert change(now[1], prior).prior_size_mm == pytest.approx(11, abs=2.5)
+    assert change(by_network(now[1]), before[1]) is None
+
+
 def test_nothing_is_called_new_against_another_womans_breast(now, another_woman):
     compared = compare_with_prior(now[1], another_woman)
     assert [region.change for region in compared.breasts[Side.LEFT].regions] == [None, None]

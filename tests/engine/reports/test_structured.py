@@ -134,6 +134,20 @@ def test_a_region_is_set_against_the_prior():
     assert "Compared" not in samples.paragraph(samples.report(samples.breast_mri()), "Impression")
 
 
+@pytest.mark.parametrize(
+    ("compared", "said"),
+    [
+        ([Side.LEFT], "Compared with the MRI of 2023-06-01, except R1."),
+        ([], "Not compared with the MRI of 2023-06-01."),
+    ],
+)
+def test_the_impression_names_a_region_that_was_not_compared(compared, said):
+    findings = samples.scored_mri()
+    breasts = {**samples.breast_mri().mri.breasts, **{side: findings.mri.breasts[side] for side in compared}}
+    report = samples.report(replace(findings, mri=replace(findings.mri, breasts=breasts)))
+    assert said in samples.paragraph(report, "Impression").splitlines()
+
+
 def test_a_region_says_where_to_find_it():
     findings = samples.breast_mri()
     breast = findings.mri.breasts[Side.LEFT]
