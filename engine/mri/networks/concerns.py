@@ -12,6 +12,7 @@ from engine.mri.regions import describe_region
 from engine.mri.scores import BAND_EDGES, UNET_METHOD
 
 LEAST_VOLUME_ML = 0.014  # a sphere of 3 mm
+_LEAST_COVERED = 0.25  # of a kinetic region: a speck within a mass must not stand for it
 
 
 class ProbabilityMap:
@@ -26,7 +27,7 @@ class ProbabilityMap:
         return bands
 
     def regions(self, *, must_point: bool) -> tuple[Region, ...]:
-        """Up to five distinct findings of the U-Net, then the kinetic regions that none of them overlaps.
+        """Up to five distinct findings of the U-Net, then the kinetic regions that they do not account for.
 
         A breast to be re-evaluated needs a place to look at (`must_point`), however faint.
         """
@@ -36,7 +37,8 @@ class ProbabilityMap:
         covered = np.zeros(self._breast.mask.shape, bool)
         for region in found:
             covered[region.box] |= region.mask
-        return (*found, *(each for each in self._breast.regions if not covered[each.box][each.mask].any()))
+        kinetic = self._breast.regions
+        return (*found, *(each for each in kinetic if covered[each.box][each.mask].mean() < _LEAST_COVERED))
 
     def squares(self, windows: list[Box]) -> tuple[Region, ...]:
         """The breast within each window, scored by the window's mean probability."""

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from engine.mri.networks.concerns import ProbabilityMap
 from engine.mri.networks.volumes import sagittal_views
@@ -39,6 +40,14 @@ def test_five_squares_on_one_lesion_are_one_finding_in_its_stored_place(phantom,
 def test_a_kinetic_region_that_the_network_misses_is_kept(breast, view, on_lesion):
     assert breast.regions
     assert ProbabilityMap(breast, view, 0 * on_lesion).regions(must_point=True) == breast.regions
+
+
+def test_a_speck_that_the_network_marks_does_not_hide_the_mass_around_it(breast, view, on_lesion):
+    depth = ndimage.distance_transform_edt(on_lesion > 0.5, view.spacing_mm)
+    core = np.float32(depth > 0.65 * depth.max())
+    speck, mass = ProbabilityMap(breast, view, core).regions(must_point=True)
+    assert speck.size_mm < mass.size_mm / 2
+    assert mass is breast.regions[0]
 
 
 def test_a_faint_spot_is_shown_only_when_the_breast_must_be_looked_at_again(phantom, breast, view, on_lesion):
