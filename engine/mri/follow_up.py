@@ -40,11 +40,18 @@ def risk_group(score: float, thresholds: Thresholds) -> RiskGroup:
     return RiskGroup.LOWER if score < thresholds.at(LOWER_PERCENTILE) else RiskGroup.MEDIUM
 
 
-def advise(groups: Mapping[Side, RiskGroup], clinical: ClinicalRow, *, found: bool) -> dict[Side, Advice]:
-    """For each scored breast. `found`: either breast has a region or a high diagnostic score."""
+def advise(
+    groups: Mapping[Side, RiskGroup], clinical: ClinicalRow, *, found: bool, cut_off: bool
+) -> dict[Side, Advice]:
+    """For each scored breast.
+
+    `found`: either breast has a region or a high diagnostic score. `cut_off`: either is not imaged whole.
+    """
     hindrance = None
     if found:
         hindrance = "the analysis found something in this exam"
+    elif cut_off:
+        hindrance = "the field of view cuts through a breast"
     elif not all(side in groups and clinical.birads(side) in REGULAR_MONTHS for side in Side):
         hindrance = "the other breast was not both scored and read as BI-RADS 1–3"
     return {side: _advice(group, clinical.birads(side), hindrance) for side, group in groups.items()}

@@ -84,10 +84,11 @@ class ViewCache:
             return Entry.model_validate_json(file.metadata()["entry"])
 
     def view(self, name: str, place: int) -> StoredView:
-        with safe_open(self.folder / name, "pt") as file:
+        # NumPy's copy makes the disk work now, in the thread that reads ahead. With torch's, the process
+        # grows by every view that it reads.
+        with safe_open(self.folder / name, "numpy") as file:
             entry = Entry.model_validate_json(file.metadata()["entry"])
-            # The copy makes the disk work now, in the thread that reads ahead.
-            return StoredView(file.get_tensor(str(place)).clone(), entry.views[place].device)
+            return StoredView(torch.from_numpy(file.get_tensor(str(place))), entry.views[place].device)
 
     def _name_of(self, study: StoredStudy) -> str:
         files = [(path.resolve(), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in study.paths]

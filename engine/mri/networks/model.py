@@ -63,7 +63,8 @@ class MriModel:
         }
         groups = {side: scores.group for side, scores in breasts.items() if scores.group}
         found = any(_finds_something(scores, scales) for scores in breasts.values())
-        for side, advice in advise(groups, clinical, found=found).items():
+        cut_off = any(breast.fibroglandular_volume_ml is None for breast in mri.breasts.values())
+        for side, advice in advise(groups, clinical, found=found, cut_off=cut_off).items():
             breasts[side] = replace(breasts[side], follow_up=advice.follow_up, note=advice.note)
         follow_up = stricter({side: scores.follow_up for side, scores in breasts.items()}, clinical)
         return MriScores(model=self.bundle.use_for(protocols), breasts=breasts, follow_up=follow_up)

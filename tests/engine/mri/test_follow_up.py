@@ -20,10 +20,10 @@ def read_as(left, right):
     return ClinicalRow(birads_left=left, birads_right=right)
 
 
-def months(groups, clinical, found=False):
+def months(groups, clinical, found=False, cut_off=False):
     """Of the left breast, and of the woman."""
     scored = {side: group for side, group in groups.items() if not why_no_score(side, WOMAN, clinical)}
-    advice = advise(scored, clinical, found=found)
+    advice = advise(scored, clinical, found=found, cut_off=cut_off)
     follow_ups = dict.fromkeys(groups) | {side: each.follow_up for side, each in advice.items()}
     return tuple(given and given.months for given in (follow_ups[LEFT], stricter(follow_ups, clinical)))
 
@@ -33,8 +33,12 @@ def test_the_follow_up_table(birads, expected):
     assert [months({LEFT: group, RIGHT: LOWER}, read_as(birads, 1))[0] for group in RiskGroup] == expected
 
 
+def test_a_breast_that_is_not_imaged_whole_allows_no_longer_interval():
+    assert months({LEFT: LOWER, RIGHT: LOWER}, read_as(1, 1), cut_off=True) == (12, 12)
+
+
 def test_a_longer_interval_asks_for_the_radiologist():
-    advice = advise({LEFT: LOWER, RIGHT: LOWER}, read_as(1, 1), found=False)
+    advice = advise({LEFT: LOWER, RIGHT: LOWER}, read_as(1, 1), found=False, cut_off=False)
     assert "radiologist confirms" in advice[LEFT].follow_up.advice
 
 
@@ -52,7 +56,7 @@ def test_other_readings_get_no_score_and_no_follow_up(birads):
 @pytest.mark.parametrize("group", RiskGroup)
 def test_an_unread_exam_gets_a_conditional_score_and_no_interval(group):
     assert why_no_score(LEFT, WOMAN, ClinicalRow()) is None
-    advice = advise({LEFT: group, RIGHT: group}, ClinicalRow(), found=False)[LEFT]
+    advice = advise({LEFT: group, RIGHT: group}, ClinicalRow(), found=False, cut_off=False)[LEFT]
     assert advice.follow_up is None
     assert "applies only if read as BI-RADS 1–3" in advice.note
 
