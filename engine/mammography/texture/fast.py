@@ -179,7 +179,8 @@ def half_precision_of(device: torch.device) -> torch.dtype | None:
 
 def _folded(layers: Sequence[Normalised]) -> tuple[Tensor, Tensor]:
     """The weight and bias of one grouped convolution that does the work of them all."""
-    weights, biases = [], []
+    weights: list[Tensor] = []
+    biases: list[Tensor] = []
     for conv, norm in layers:
         mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
         weight, bias = fuse_conv_bn_weights(
