@@ -31,7 +31,7 @@ from training.phantoms.mri_cohort import IMAGES_FOLDER, SPACING_MM, TABLE_FILE, 
 
 TRAINING_WOMEN, TRAINING_SEED = 60, 2
 UNSEEN_WOMEN, UNSEEN_SEED = 40, 3
-SHUFFLES = 8
+SHUFFLES = 24
 RECIPE = Recipe(
     name="MRI, trained on phantoms",
     grid=GridRecipe(slice_mm=3.0, pixel_mm=2.0),

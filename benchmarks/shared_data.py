@@ -1,5 +1,6 @@
 """The real studies and reference values that lie beside the checkout, for tests and benchmarks alike."""
 
+import fcntl
 import os
 import subprocess
 import sys
@@ -33,9 +34,11 @@ def real_mris() -> Path:
 
 def _cached(name: str, write: Callable[[Path], object]) -> Path:
     folder = CACHE / name
-    if not folder.is_dir():
-        CACHE.mkdir(exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=CACHE))
-        write(draft)
-        draft.rename(folder)
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.is_dir():
+            draft = Path(tempfile.mkdtemp(dir=CACHE))
+            write(draft)
+            draft.rename(folder)
     return folder

@@ -32,7 +32,7 @@ RECIPE = Recipe(
     name="Dense or not",
     geometry=Geometry(rows=96, columns=64, spacing_mm=3.0),
     curation=Curation(controls_per_cancer=2, reference_epochs=0),
-    fitting=Fitting(epochs=4, learning_rate=3e-4, dropout=(0, 0)),
+    fitting=Fitting(epochs=10, learning_rate=3e-4, dropout=(0, 0)),
 )
 COLLECTIONS = {"rsna": "rsna-2022-jpg640", "cdd": "cdd-cesm"}
 FIELD_MM = 290  # the pictures have no spacing, and show about a detector's height

@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks import shared_data
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the other cores are taken
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )

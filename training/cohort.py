@@ -88,6 +88,7 @@ def read_cohort(table: Path, other_columns: Mapping[str, Column] | None = None) 
             # The bad row may be the one that holds her diagnosis.
             "another of her rows is bad": exams["patient_id"].isin(doubtful_women),
             "earlier breast cancer": exams["earlier_cancer"].fillna(False),
+            "a later row tells of a cancer with no date": exams.pop("undated_cancer"),
             "visible artefacts": exams["artefacts"].fillna(False),
         }
     )
@@ -161,6 +162,7 @@ def _with_outcomes(rows: pd.DataFrame, woman: pd.Series) -> pd.DataFrame:
         outcome=outcome,
         follow_up_years=(diagnosis.fillna(rows["follow_up_end"]) - exam).dt.days / DAYS_PER_YEAR,
         earlier_cancer=rows["earlier_cancer"].mask((diagnosis < exam) | (on_record_since <= exam), True),
+        undated_cancer=on_record_since.notna() & ~(diagnosis <= on_record_since),
         clips=(rows["clips"] != "no").astype("boolean").mask(rows["clips"].isna()),
         clips_left=rows["clips"].isin(["left", "both", "yes"]),
         clips_right=rows["clips"].isin(["right", "both", "yes"]),

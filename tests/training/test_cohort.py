@@ -55,6 +55,18 @@ def test_a_diagnosis_on_one_row_holds_for_all_of_her_exams(cohort_of):
     assert exams["exclusion"].dropna().to_dict() == {4: "earlier breast cancer"}
 
 
+@pytest.mark.parametrize(
+    ("diagnosed", "exclusion"),
+    [("", {2: "a later row tells of a cancer with no date"}), ("2017-06-01", {})],
+)
+def test_a_cancer_known_only_from_a_later_row_leaves_no_exam_healthy(cohort_of, diagnosed, exclusion):
+    exams = cohort_of(
+        {"patient_id": "a", "earlier_cancer": "no", "diagnosis_date": diagnosed},
+        {"patient_id": "a", "earlier_cancer": "yes", "exam_date": "2019-03-10"},
+    ).exams
+    assert exams["exclusion"].dropna().to_dict() == exclusion | {3: "earlier breast cancer"}
+
+
 def test_age_is_in_completed_years(cohort_of):
     rows = [{"age": "", "birth_date": born} for born in ("1960-03-10", "1960-03-11")]
     assert list(cohort_of(*rows, {"age": 61.9}).exams["age"]) == [55, 54, 61]
