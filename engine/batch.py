@@ -14,6 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from threadpoolctl import threadpool_limits
+
 from engine.assessment import Assessment
 from engine.bundle import Bundle
 from engine.clinical import ClinicalTable
@@ -169,6 +171,7 @@ _batch: Batch  # of this pool process
 def _enter_process(batch: Batch, threads: int) -> None:
     global _batch
     _batch = batch
+    threadpool_limits(threads)  # NumPy is loaded by now; the libraries that come later read these
     os.environ["OMP_NUM_THREADS"] = os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(threads)
 
 

@@ -17,9 +17,11 @@ class Learner:
         dropouts = (layer for layer in self.network.head if isinstance(layer, nn.Dropout))
         for layer, probability in zip(dropouts, rules.dropout, strict=True):
             layer.p = probability
-        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimiser = torch.optim.Adam(self.network.parameters(), rules.learning_rate, fused=True)
         self.half = _half_precision(device) if rules.mixed_precision else None
+        # Half-precision units want channels last. In float32 it makes weight gradients up to 3 times slower.
+        layout = torch.channels_last if self.half else torch.contiguous_format
+        self.network.to(device, memory_format=layout)  # type: ignore[call-overload]
+        self.optimiser = torch.optim.Adam(self.network.parameters(), rules.learning_rate, fused=True)
         self.scaler = torch.GradScaler(device.type, enabled=self.half is torch.float16)
         self.steps = 0
 
