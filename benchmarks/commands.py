@@ -10,7 +10,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.timing import Row, alternate
-from engine.batch import usable_cores
+from engine.pools import usable_cores
 from tests.system.programs import breastrisk
 from training.phantoms.identity import write
 from training.phantoms.mammography import mammogram

@@ -24,11 +24,11 @@ import engine
 from benchmarks import shared_data
 from benchmarks.mri_exams import NAMES, anatomy_of, real_exam, smooth_warp, warped
 from benchmarks.timing import HEADER, Row, alternate
-from engine.batch import usable_cores
 from engine.mri.grids import Upright, as_image, resampled
 from engine.mri.registration import find_motion
 from engine.mri.series import find_dynamics
 from engine.options import Options
+from engine.pools import usable_cores
 from engine.study import read_studies
 from training.phantoms.identity import write
 from training.phantoms.mri import field_of_view, scan

@@ -1,26 +1,22 @@
 """Files and folders in, one assessment for each study out, with no node."""
 
 import hashlib
-import multiprocessing
 import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from threadpoolctl import threadpool_limits
 
 from engine.assessment import Assessment
 from engine.bundle import Bundle
 from engine.clinical import ClinicalTable
 from engine.errors import InputError
 from engine.options import Options
+from engine.pools import process_pool, usable_cores
 from engine.study import StoredStudy, Study, index_studies
 from engine.terms import Modality
 from engine.triage import modality_of, sources_of
@@ -110,13 +106,8 @@ class Batch:
         if processes == 1:
             yield from ((uid, self._attempt(uid)) for uid in self.studies)
             return
-        threads = max(1, usable_cores() // processes)
-        context = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(processes, context, _enter_process, (self, threads)) as pool:
-            try:
-                yield from zip(self.studies, pool.map(_attempt_in_process, self.studies), strict=True)
-            except BrokenProcessPool:
-                raise InputError("A process was killed, perhaps for memory. Assess fewer studies.") from None
+        with process_pool(processes, "Assess fewer studies.", partial(_adopt, self)) as pool:
+            yield from zip(self.studies, pool.map(_attempt_in_process, self.studies), strict=True)
 
     def _processes(self) -> int:
         memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -157,10 +148,6 @@ class Batch:
         return next(mris, None) or ranked[0].read()
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _folder_name(uid: str) -> str:
     return uid if re.fullmatch(r"[0-9][0-9.]{0,63}", uid) else hashlib.sha256(uid.encode()).hexdigest()[:32]
 
@@ -168,11 +155,9 @@ def _folder_name(uid: str) -> str:
 _batch: Batch  # of this pool process
 
 
-def _enter_process(batch: Batch, threads: int) -> None:
+def _adopt(batch: Batch) -> None:
     global _batch
     _batch = batch
-    threadpool_limits(threads)  # NumPy is loaded by now; the libraries that come later read these
-    os.environ["OMP_NUM_THREADS"] = os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(threads)
 
 
 def _attempt_in_process(uid: str) -> Assessment | Exception:

@@ -1,6 +1,7 @@
 """A Celery worker. It needs the broker and the spool, and never opens the ledger."""
 
 import logging
+import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 def run(settings: Settings, queues: Sequence[Modality], device: str) -> None:
     configure(settings.log_level)
+    # For the pool's process. NumPy's idle threads spin, and would take the cores from other workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app = celery_app(settings)
     # The folder transport takes a message by moving it here, which is atomic only within one file system.
     tempfile.tempdir = str(Spool(settings.data).taken)

@@ -30,8 +30,8 @@ def train_texture(
     processes: Annotated[int | None, Option(min=1, help="For caching views. By default, one a core.")] = None,
 ) -> None:
     """Train the mammographic texture ensemble on your archive. Run it again to resume."""
-    from engine.batch import usable_cores
     from engine.errors import InputError
+    from engine.pools import usable_cores
     from training.recipes import read_recipe
     from training.texture.intake import Source
     from training.texture.recipe import Recipe

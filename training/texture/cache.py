@@ -5,11 +5,7 @@ one as the two layers of `flavor.prepare`, a processed one as one layer with NaN
 """
 
 import hashlib
-import multiprocessing
-import os
-import threading
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -18,11 +14,10 @@ import torch
 from pydantic import Field
 from safetensors import safe_open
 from safetensors.torch import save
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from engine.bundle import Record
-from engine.errors import InputError, NotScored, Reason, Refusal
+from engine.errors import NotScored, Reason, Refusal
 from engine.mammography.findings import View
 from engine.mammography.measure import measure_mammogram
 from engine.mammography.reading import read_views
@@ -30,6 +25,7 @@ from engine.mammography.texture.card import Geometry, moments
 from engine.mammography.texture.framing import frame_prepared, frame_view
 from engine.mammography.views import SLOTS, Slot, select_views
 from engine.options import Options
+from engine.pools import process_pool
 from engine.study import StoredStudy, Study
 from engine.terms import Side
 from engine.version import VERSION
@@ -99,11 +95,8 @@ class ViewCache:
         if processes <= 1:
             yield from map(self._store, studies, studies.values())
             return
-        with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _enter_process) as pool:
-            try:
-                yield from pool.map(self._store, studies, studies.values(), chunksize=STUDIES_IN_A_TASK)
-            except BrokenProcessPool:
-                raise InputError("A process was killed, perhaps for memory. Use fewer --processes.") from None
+        with process_pool(processes, "Use fewer --processes.") as pool:
+            yield from pool.map(self._store, studies, studies.values(), chunksize=STUDIES_IN_A_TASK)
 
     def _store(self, name: str, study: StoredStudy) -> None:
         tensors: dict[str, Tensor] = {}
@@ -124,20 +117,6 @@ def stored_layers(view: View, geometry: Geometry) -> Tensor:
     layers = frame.pixels.where(frame.breast, torch.nan)[None] if view.raw is None else frame.pixels
     rows, columns = (int(frame.breast.any(axis).nonzero().max()) + 1 for axis in (1, 0))
     return layers[:, :rows, :columns].contiguous()
-
-
-def _enter_process() -> None:
-    """Keep to one thread, and end with the run: the processes of a killed pool would wait for ever."""
-
-    def end_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
-
-    torch.set_num_threads(1)
-    threadpool_limits(1)
-    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _framed(study: Study, geometry: Geometry) -> tuple[Entry, dict[str, Tensor]]:
