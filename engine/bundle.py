@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from engine.errors import InputError
+from engine.files import write_durably
 from engine.version import VERSION
 
 if TYPE_CHECKING:
@@ -230,26 +231,26 @@ class Bundle:
         checksums = {}
         for name, tensors in weights.items():
             content = save({key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()})
-            (folder / f"{name}.safetensors").write_bytes(content)
+            write_durably(_weights_file(folder, name), content)
             checksums[name] = hashlib.sha256(content).hexdigest()
         return cls(folder, card).amended(checksums=checksums)
 
     def amended(self, **changes: Any) -> "Bundle":
         """Store the card with these fields changed, and the standing that it then has."""
         card = Card.model_validate(dict(self.card) | changes).settled()
-        draft = self.folder / f"{CARD_FILE}.new"
-        draft.write_text(card.model_dump_json(indent=1), encoding="utf-8")
-        draft.replace(self.folder / CARD_FILE)
+        write_durably(self.folder / CARD_FILE, card.model_dump_json(indent=1).encode())
         return Bundle(self.folder, card)
 
     def weights(self, name: str) -> dict[str, "Tensor"]:
         from safetensors.torch import load
 
-        path = self.folder / f"{name}.safetensors"
-        content = path.read_bytes() if path.is_file() else b""
-        if hashlib.sha256(content).hexdigest() != self.card.checksums.get(name):
-            raise InputError(f"{path} is missing or does not match its checksum in the card.")
-        return load(content)
+        return load(self._checked_content(name))
+
+    def copy_into(self, folder: Path) -> None:
+        """With the card as it was when opened, and only weights that match it."""
+        for name in self.card.checksums:
+            write_durably(_weights_file(folder, name), self._checked_content(name))
+        write_durably(folder / CARD_FILE, self.card.model_dump_json().encode())
 
     @property
     def version(self) -> str:
@@ -289,3 +290,14 @@ class Bundle:
         if use.validation and ScoreName.COMBINED not in use.further_scores:
             thresholds.pop(ScoreName.COMBINED, None)  # so texture alone ranks her
         return Scales(thresholds=thresholds, calibrations=self.card.calibrations | local.calibrations)
+
+    def _checked_content(self, name: str) -> bytes:
+        path = _weights_file(self.folder, name)
+        content = path.read_bytes() if path.is_file() else b""
+        if hashlib.sha256(content).hexdigest() != self.card.checksums.get(name):
+            raise InputError(f"{path} is missing or does not match its checksum in the card.")
+        return content
+
+
+def _weights_file(folder: Path, name: str) -> Path:
+    return folder / f"{name}.safetensors"

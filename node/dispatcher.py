@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from engine.files import sync, write_durably
 from engine.terms import Modality
 from node.broker import Broker, BrokerDown
 from node.generations import conclude
@@ -14,7 +15,7 @@ from node.jobs import Job, Manifest
 from node.ledger import State, StudyRecord, progress
 from node.logs import describe, log
 from node.planner import Planner
-from node.spool import is_disk_full, sync, write_durably
+from node.spool import is_disk_full
 
 _LOST_AFTER_S = 5
 _BROKER_PAUSE_S = 1
@@ -86,7 +87,7 @@ class Dispatcher:
         token = secrets.token_hex(6)
         job = Job(self._spool.study(study.uid) / f"job-{token}")
         job.folder.mkdir(mode=0o700)
-        write_durably(job.manifest_file, manifest.model_dump_json())
+        write_durably(job.manifest_file, manifest.model_dump_json().encode())
         sync(job.folder.parent)
         progress.move(self._ledger, study, state=State.ASSESSING, job=token, reason="")
 

@@ -1,14 +1,12 @@
 """Gathers all that shapes a study's result into its manifest."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from engine.bundle import CARD_FILE, Bundle
-from engine.errors import InputError
+from engine.bundle import Bundle
 from engine.version import VERSION
 from node.history import History
 from node.jobs import Manifest, digest
@@ -16,7 +14,7 @@ from node.ledger import Ledger, StudyRecord, progress
 from node.priors import Priors
 from node.readiness import Gate
 from node.settings import Settings
-from node.spool import Spool, sync, write_durably
+from node.spool import Spool
 
 
 @dataclass(frozen=True)
@@ -67,18 +65,7 @@ def share_models(folders: Sequence[Path], spool: Spool) -> tuple[str, ...]:
     for name, bundle in bundles.items():
         if not (spool.models / name).exists():
             draft = spool.models / "draft"
-            _copy(bundle, draft)
+            draft.mkdir(mode=0o700)
+            bundle.copy_into(draft)
             draft.rename(spool.models / name)
     return tuple(bundles)
-
-
-def _copy(bundle: Bundle, folder: Path) -> None:
-    folder.mkdir(mode=0o700)
-    for name, checksum in bundle.card.checksums.items():
-        path = bundle.folder / f"{name}.safetensors"
-        content = path.read_bytes() if path.is_file() else b""
-        if hashlib.sha256(content).hexdigest() != checksum:
-            raise InputError(f"{path} is missing or does not match its checksum in the card.")
-        (folder / path.name).write_bytes(content)
-        sync(folder / path.name)
-    write_durably(folder / CARD_FILE, bundle.card.model_dump_json())

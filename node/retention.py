@@ -6,8 +6,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from engine.files import sync
 from node.ledger import Ledger, Purpose, State, StudyRecord
-from node.spool import Spool, sync
+from node.spool import Spool
 
 _DAY_S = 86400
 _AT_A_TIME = 100

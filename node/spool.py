@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.errors import InputError
+from engine.files import sync, write_durably
 
 HEARTBEAT_S = 0.5
 _PRESENT_FOR_S = 10
@@ -43,7 +44,7 @@ class Spool:
         for folder in (*folders, self.broker, self.staging, self.taken):
             folder.mkdir(mode=0o700, exist_ok=True)
         if not (self.root / "name").exists():
-            write_durably(self.root / "name", secrets.token_hex(6))
+            write_durably(self.root / "name", secrets.token_hex(6).encode())
         sync(self.root.parent)
         return self
 
@@ -81,20 +82,3 @@ class Spool:
 
 def is_disk_full(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
-def sync(path: Path) -> None:
-    """Make a file's content, or a folder's names, survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def write_durably(path: Path, text: str) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(text, encoding="utf-8")
-    sync(draft)
-    draft.replace(path)
-    sync(path.parent)

@@ -15,6 +15,7 @@ from importlib import import_module
 from pathlib import Path
 
 from engine.errors import InputError, Reason, Refusal
+from engine.files import sync, write_durably
 from engine.options import Options
 from engine.pipeline import Assessor, refuse
 from engine.study import text
@@ -23,7 +24,7 @@ from engine.triage import sources_of
 from node.jobs import Job, Manifest, Outcome, digest
 from node.logs import describe, log
 from node.preflight import bundles_for, on_device
-from node.spool import HEARTBEAT_S, Spool, Worker, is_disk_full, sync, write_durably
+from node.spool import HEARTBEAT_S, Spool, Worker, is_disk_full
 
 _GAVE_UP = "The analysis of this study failed again and again. Please tell the PACS administrator."
 _DETAILS = ("AccessionNumber", "IssuerOfPatientID", "StudyDate")
@@ -91,7 +92,7 @@ class Runner:
                 if is_disk_full(error):
                     job.claim.unlink()  # no fault of the study's: the job will be sent again as it is
                 else:
-                    write_durably(job.error_file, describe(error))
+                    write_durably(job.error_file, describe(error).encode())
         finally:
             self._job = None
             if not job.manifest_file.exists():  # withdrawn or erased meanwhile; writing made its folders anew
@@ -125,7 +126,7 @@ class Runner:
             age_years=source.patient.age_years,
             is_phantom=source.is_phantom,
         )
-        write_durably(draft / job.outcome_file.name, outcome.model_dump_json())
+        write_durably(draft / job.outcome_file.name, outcome.model_dump_json().encode())
 
 
 @lru_cache(maxsize=1)

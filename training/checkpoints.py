@@ -6,10 +6,8 @@ begins with `seeded`, so its draws depend only on which epoch it is.
 
 import hashlib
 import json
-import os
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +20,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from engine.errors import InputError
+from engine.files import write_durably
 
 
 def seeded(seed: int, *step: str | int) -> np.random.Generator:
@@ -31,21 +30,13 @@ def seeded(seed: int, *step: str | int) -> np.random.Generator:
     return np.random.default_rng(entropy)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """The file is either as it was or complete, even when several processes write it at once."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+def write_work_file(path: Path, content: bytes) -> None:
+    """Durably, making its folder. A full disk is the user's to mend, so the error names the place."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        write_durably(path, content)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def claim_folder(folder: Path, inputs: Mapping[str, Any]) -> None:
@@ -53,7 +44,7 @@ def claim_folder(folder: Path, inputs: Mapping[str, Any]) -> None:
     path = folder / "inputs.json"
     content = json.dumps(dict(inputs), indent=1)
     if not path.is_file():
-        write_atomically(path, content.encode())
+        write_work_file(path, content.encode())
     before, now = json.loads(path.read_bytes()), json.loads(content)
     if changed := sorted(name for name in before | now if before.get(name) != now.get(name)):
         raise InputError(
@@ -74,7 +65,7 @@ class Checkpoint:
             for name, part in parts.items()
             for key, tensor in _tensors_of(part).items()
         }
-        write_atomically(self.path, save(tensors, metadata={"notes": json.dumps(dict(notes))}))
+        write_work_file(self.path, save(tensors, metadata={"notes": json.dumps(dict(notes))}))
 
     def notes(self) -> dict[str, Any] | None:
         """None when nothing has been saved yet."""

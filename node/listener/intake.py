@@ -14,12 +14,13 @@ from typing import Self
 
 from pydicom.uid import PYDICOM_IMPLEMENTATION_UID, UID, ExplicitVRLittleEndian
 
+from engine.files import sync
 from node.ledger import Ledger, arrivals
 from node.listener.labels import Label
 from node.listener.layout import Layout, survey
 from node.logs import describe, log
 from node.settings import GIB, Settings
-from node.spool import Spool, sync
+from node.spool import Spool
 
 _MIB = 2**20
 _WRITE_BACK_BYTES = 2 * _MIB

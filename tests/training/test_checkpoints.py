@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from engine.errors import InputError
-from training.checkpoints import Checkpoint, claim_folder, seeded, write_atomically
+from training.checkpoints import Checkpoint, claim_folder, seeded, write_work_file
 
 
 def fit(path, epochs):
@@ -30,16 +30,16 @@ def test_a_resumed_run_ends_exactly_like_an_unbroken_one(tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    write_atomically(tmp_path / "state", b"old")
+    write_work_file(tmp_path / "state", b"old")
     with pytest.raises(TypeError):
-        write_atomically(tmp_path / "state", "not bytes")
+        write_work_file(tmp_path / "state", "not bytes")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"state": b"old"}
 
 
 def test_a_place_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="state cannot be written"):
-        write_atomically(tmp_path / "file" / "state", b"")
+        write_work_file(tmp_path / "file" / "state", b"")
 
 
 def test_a_work_folder_refuses_other_inputs_and_names_them(tmp_path):

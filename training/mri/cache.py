@@ -24,7 +24,7 @@ from engine.options import Options
 from engine.study import StoredStudy
 from engine.terms import Side
 from engine.version import VERSION
-from training.checkpoints import write_atomically
+from training.checkpoints import write_work_file
 from training.mri.outlines import read_outline
 from training.mri.recipe import GridRecipe
 from training.progress import track
@@ -102,7 +102,7 @@ def _cached_exam(
             sides = _store(study, outlines, grid, folder)
         except (Refusal, NotScored) as error:
             sides = dict.fromkeys(Side, str(error))
-        write_atomically(index, json.dumps(sides).encode())
+        write_work_file(index, json.dumps(sides).encode())
     return {
         Side(side): (
             entry
@@ -142,7 +142,7 @@ def _store(
 def save_array(path: Path, array: np.ndarray) -> None:
     content = io.BytesIO()
     np.save(content, array)
-    write_atomically(path, content.getvalue())
+    write_work_file(path, content.getvalue())
 
 
 def _outlined(path: Path, study_uid: str, breast: Breast, view: SagittalView, mask: np.ndarray) -> np.ndarray:

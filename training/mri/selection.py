@@ -11,7 +11,7 @@ from engine.errors import InputError
 from engine.mri.networks.card import InputKind
 from engine.mri.series import may_be_used
 from training.archive import match_studies, studies_with
-from training.checkpoints import write_atomically
+from training.checkpoints import write_work_file
 from training.mri.cache import CachedBreast, cache_breasts
 from training.mri.cohort import read_cohort
 from training.mri.recipe import Recipe
@@ -78,6 +78,6 @@ def _named_twice(rows: pd.DataFrame) -> pd.Series:
 
 def _tell(reasons: list[tuple[int, str]], work: Path) -> None:
     left_out, path = [f"line {line}: {reason}" for line, reason in sorted(reasons)], work / LEFT_OUT_FILE
-    write_atomically(path, "".join(f"{line}\n" for line in left_out).encode())
+    write_work_file(path, "".join(f"{line}\n" for line in left_out).encode())
     if left_out:
         console.print(f"Left out ({len(left_out)}, all in {path}):", *left_out[:_SHOWN], sep="\n  ")

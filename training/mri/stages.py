@@ -16,7 +16,7 @@ from engine.mri.networks.card import InputKind, Stage
 from engine.mri.networks.classifier import Classifier
 from engine.mri.networks.streaming import StreamingUNet
 from engine.mri.networks.unet import UNet
-from training.checkpoints import Checkpoint, write_atomically
+from training.checkpoints import Checkpoint, write_work_file
 from training.evaluation.auc import delong
 from training.mri import classifiers
 from training.mri.fitting import Run
@@ -116,7 +116,7 @@ class Stages:
             patient_id=held_out.groupby("woman").ngroup() + 1, outcome=held_out["risk"].astype(int)
         )
         columns = ["patient_id", "fold", "outcome", "weight", "score", "group"]
-        write_atomically(run.folder / HELD_OUT_FILE, numbered[columns].to_csv().encode())
+        write_work_file(run.folder / HELD_OUT_FILE, numbered[columns].to_csv().encode())
         groups = {
             group: {"breasts": len(outcomes), "cancers": int(outcomes.sum())}
             for group, outcomes in held_out.groupby("group")["risk"]

@@ -29,7 +29,7 @@ from engine.pools import process_pool
 from engine.study import StoredStudy, Study
 from engine.terms import Side
 from engine.version import VERSION
-from training.checkpoints import write_atomically
+from training.checkpoints import write_work_file
 from training.progress import track
 
 STUDIES_WORTH_A_PROCESS, STUDIES_IN_A_TASK = 100, 4
@@ -109,7 +109,7 @@ class ViewCache:
         except Exception as error:
             error.add_note(f"While preparing the study of {study.paths[0]}")
             raise
-        write_atomically(self.folder / name, save(tensors, metadata={"entry": entry.model_dump_json()}))
+        write_work_file(self.folder / name, save(tensors, metadata={"entry": entry.model_dump_json()}))
 
 
 def stored_layers(view: View, geometry: Geometry) -> Tensor:

@@ -16,7 +16,7 @@ from engine.mammography.views import is_mammogram
 from engine.study import StoredStudy
 from engine.terms import Side
 from training.archive import match_studies, studies_with
-from training.checkpoints import seeded, write_atomically
+from training.checkpoints import seeded, write_work_file
 from training.cohort import Cohort, Outcome, first_reason, read_cohort
 from training.progress import console
 from training.texture.cache import VIEWS_OF, Entry, ViewCache
@@ -55,7 +55,7 @@ class Intake:
 
     def save(self, path: Path) -> None:
         content = {"rows": self.rows.to_json(orient="records"), "statistics": self.statistics.model_dump()}
-        write_atomically(path, json.dumps(content).encode())
+        write_work_file(path, json.dumps(content).encode())
 
     @classmethod
     def load(cls, path: Path) -> "Intake":

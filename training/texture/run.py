@@ -16,7 +16,7 @@ from engine.bundle import CARD_FILE, Bundle, Card, Kind, Standing
 from engine.devices import choose_device
 from engine.errors import InputError
 from engine.mammography.texture.card import NETWORK_WEIGHTS, RISK_FACTOR_WEIGHTS
-from training.checkpoints import claim_folder, seeded, write_atomically
+from training.checkpoints import claim_folder, seeded, write_work_file
 from training.cohort import Outcome
 from training.membership import summarize_cohort
 from training.progress import console
@@ -212,7 +212,7 @@ class Run:
         if curated is not None:
             columns = curated.filter(["fold", "reference_risk", "filtered", "out_of_fold_score"])
             fates = fates.join(columns.assign(trained_on=curated["matched_to"] >= 0).convert_dtypes())
-        write_atomically(
+        write_work_file(
             self.work / "rows.csv", fates.sort_values(["cohort", "line"]).to_csv(index=False).encode()
         )
 
