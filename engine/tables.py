@@ -73,6 +73,11 @@ def read_table(path: Path, columns: Mapping[str, Column]) -> Table:
     return Table(frame[~bad], frame[bad], tuple(sorted(problems)), frozenset(places))
 
 
+def problems_in(faults: Mapping[str, pd.Series]) -> list[Problem]:
+    """From each message and the lines that it holds for."""
+    return [Problem(line, message) for message, holds in faults.items() for line in holds.index[holds]]
+
+
 def _csv_rows(path: Path, columns: Mapping[str, Column]) -> Rows:
     """The header, then each row below it."""
     with path.open(encoding="utf-8-sig", newline="") as file:

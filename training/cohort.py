@@ -11,7 +11,7 @@ import pandas as pd
 from engine import cells
 from engine.clinical import clinical_columns
 from engine.errors import InputError
-from engine.tables import Column, Problem, read_table
+from engine.tables import Column, Problem, Table, problems_in, read_table
 
 DAYS_PER_YEAR = 365.25
 AGE_RANGE_YEARS = (15, 110)
@@ -51,6 +51,7 @@ COLUMNS = {name: _CLINICAL[name] for name in ("patient_id", "accession_number", 
 class Cohort:
     """`exams` has the good rows, indexed by line, with the table's columns and these:
 
+    woman                    from `woman_of`
     age                      completed years at the exam
     outcome                  an `Outcome`, by her first diagnosis on any of her rows
     follow_up_years          from the exam to that diagnosis, or else to the end of follow-up
@@ -75,24 +76,39 @@ def read_cohort(table: Path, other_columns: Mapping[str, Column] | None = None) 
     for names in (("age", "birth_date"), ("diagnosis_date",), ("follow_up_end",)):
         if read.present.isdisjoint(names):
             raise InputError(f"{table} has no column {' or '.join(names)}.")
-    rows = read.rows.assign(weight=read.rows["weight"] if "weight" in read.present else 1.0)
-    woman = pd.Series(pd.factorize(rows["patient_id"])[0], rows.index)
-    faults = _faults(rows, woman)
-    problems = [Problem(line, message) for message, bad in faults.items() for line in rows.index[bad]]
-    good = ~np.any(list(faults.values()), axis=0)
-    doubtful_women = {*read.bad_rows["patient_id"], *rows.loc[~good, "patient_id"]}
-
-    exams = _with_outcomes(rows[good], woman[good])
+    rows = with_woman_and_weight(read)
+    number = pd.Series(pd.factorize(rows["woman"])[0], rows.index)  # quicker to group by than text
+    rows, problems, doubtful_women = without_faults(read, rows, _faults(rows, number))
+    exams = _with_outcomes(rows, number[rows.index])
     exams["exclusion"] = first_reason(
         {
             # The bad row may be the one that holds her diagnosis.
-            "another of her rows is bad": exams["patient_id"].isin(doubtful_women),
+            "another of her rows is bad": exams["woman"].isin(doubtful_women),
             "earlier breast cancer": exams["earlier_cancer"].fillna(False),
             "a later row tells of a cancer with no date": exams.pop("undated_cancer"),
             "visible artefacts": exams["artefacts"].fillna(False),
         }
     )
-    return Cohort(exams, tuple(sorted([*read.problems, *problems])), read.present)
+    return Cohort(exams, problems, read.present)
+
+
+def with_woman_and_weight(table: Table) -> pd.DataFrame:
+    rows = table.rows
+    return rows.assign(woman=woman_of(rows), weight=rows["weight"] if "weight" in table.present else 1.0)
+
+
+def woman_of(rows: pd.DataFrame) -> pd.Series:
+    """Her ID in capitals and without leading zeros, since exports and spreadsheets change both."""
+    return rows["patient_id"].astype("str").str.upper().str.lstrip("0")
+
+
+def without_faults(
+    table: Table, rows: pd.DataFrame, faults: Mapping[str, pd.Series]
+) -> tuple[pd.DataFrame, tuple[Problem, ...], set[str]]:
+    """The rows that have no fault, all of the table's problems, and the women who have a bad row."""
+    good = ~np.any(list(faults.values()), axis=0)
+    problems = tuple(sorted([*table.problems, *problems_in(faults)]))
+    return rows[good], problems, {*woman_of(table.bad_rows), *rows.loc[~good, "woman"]}
 
 
 def first_reason(reasons: Mapping[str, pd.Series]) -> pd.Series:

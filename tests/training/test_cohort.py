@@ -67,6 +67,13 @@ def test_a_cancer_known_only_from_a_later_row_leaves_no_exam_healthy(cohort_of, 
     assert exams["exclusion"].dropna().to_dict() == exclusion | {3: "earlier breast cancer"}
 
 
+@pytest.mark.parametrize(("first", "later"), [("007", "7"), ("ab1", "AB1")])
+def test_an_id_without_its_leading_zeros_or_in_another_case_is_the_same_woman(cohort_of, first, later):
+    diagnosed = {"exam_date": "2018-03-10", "diagnosis_date": "2019-03-10"}
+    exams = cohort_of({"patient_id": first}, {"patient_id": later} | diagnosed).exams
+    assert list(exams["outcome"]) == [Outcome.LONG_TERM, Outcome.INTERVAL]
+
+
 def test_age_is_in_completed_years(cohort_of):
     rows = [{"age": "", "birth_date": born} for born in ("1960-03-10", "1960-03-11")]
     assert list(cohort_of(*rows, {"age": 61.9}).exams["age"]) == [55, 54, 61]

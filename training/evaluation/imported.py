@@ -10,7 +10,7 @@ import pandas as pd
 from engine import cells
 from engine.clinical import CATEGORY
 from engine.errors import InputError
-from engine.tables import Column, Problem, read_table
+from engine.tables import Column, problems_in, read_table
 from training.cohort import COLUMNS, DAYS_PER_YEAR, Outcome, first_reason
 from training.evaluation.request import Request, standard_name
 from training.evaluation.scored import ANY_CANCER, Origin, Scored, count_reasons, standard_rows
@@ -69,7 +69,7 @@ def read_scores(table: Path, outcome: str, request: Request) -> Scored:
         raise InputError(f"{table} has a row for each breast, so it needs a column woman or patient_id.")
     rows = _described(read.rows, read.rows[outcome_name], read.present)
     faults = _faults(rows, read.rows[outcome_name], read.rows["cancer_group"], read.present)
-    problems = [Problem(line, message) for message, bad in faults.items() for line in rows.index[bad]]
+    problems = problems_in(faults)
     bad_rows = request.count_bad_rows(table, sorted([*read.problems, *problems]))
     rows = rows.drop(index={problem.line for problem in problems})
     values = request.values(table, read.rows.loc[rows.index], read.present, OPTIONAL)

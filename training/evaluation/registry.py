@@ -28,7 +28,7 @@ STANDARD_COLUMNS = {Kind.TEXTURE: _HISTORY | cohort.COLUMNS, Kind.MRI: mri_cohor
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Registry:
-    """`rows` are the cohort reader's, with `woman`, `outcome` and `years` as in `Scored`, and these:
+    """`rows` are the cohort reader's, with `outcome` and (for mammograms) `years` as in `Scored`, and these:
 
     side       None for a mammogram
     clinical   her `ClinicalRow`
@@ -66,7 +66,6 @@ def _mammograms(table: Path, other_columns: Mapping[str, Column]) -> Registry:
     clinical = {answers[line]: _clinical_row(row) for line, row in history[~answers.duplicated()].iterrows()}
     detected = (exams["outcome"] == Outcome.SCREEN_DETECTED).map({True: "cancer detected at this screen"})
     rows = exams.assign(
-        woman=exams["patient_id"].str.lstrip("0"),
         years=exams["follow_up_years"],
         side=None,
         diagnosis=float("nan"),

@@ -42,12 +42,10 @@ COLUMNS = (
 class MriCohort:
     """`breasts` has the good rows, indexed by line, with the table's columns and these:
 
-    woman           her ID in capitals, without leading zeros
+    woman           from `training.cohort.woman_of`
     diagnosis       1: malignant at this exam. 0: no cancer for 2 years. NaN: neither is known.
     risk            1 or 0 by the outcome of the next exam within 15 months; NaN unless read as BI-RADS 1–3
     next_line       the line of this breast's next exam within 15 months; NA without one
-    cancer_date     this breast's next cancer; NaT without one
-    follow_up_days  from the exam to that cancer, or else to the last news of her
     outline         the tumour's outline as a Path; NA without one, or when the finding proved benign
     weight          1 where the table has no such column
     exclusion       why this row has no labels and no outline; NA for most
@@ -63,16 +61,10 @@ def read_cohort(table: Path, other_columns: Mapping[str, Column] | None = None) 
     read = read_table(table, {**(other_columns or {}), **COLUMNS})
     if missing := [name for name in ("birads", "biopsy_result", "biopsy_date") if name not in read.present]:
         raise InputError(f"{table} has no column {', '.join(missing)}.")
-    rows = read.rows.assign(
-        woman=_woman(read.rows), weight=read.rows["weight"] if "weight" in read.present else 1.0
-    )
+    rows = registry.with_woman_and_weight(read)
     rows["breast"] = rows.groupby(["woman", "side"], sort=False).ngroup()
-    faults = _faults(rows)
-    problems = [Problem(line, message) for message, bad in faults.items() for line in rows.index[bad]]
-    good = ~np.any(list(faults.values()), axis=0)
-    doubtful_women = {*_woman(read.bad_rows), *rows.loc[~good, "woman"]}
-
-    breasts = _with_labels(rows[good])
+    rows, problems, doubtful_women = registry.without_faults(read, rows, _faults(rows))
+    breasts = _with_labels(rows)
     benign = (breasts["biopsy_result"] == "benign") | (breasts["diagnosis"] == 0)
     outlined = breasts["outline"].notna() & ~benign
     paths = [table.parent / name.replace("\\", "/") for name in breasts.loc[outlined, "outline"]]
@@ -85,17 +77,13 @@ def read_cohort(table: Path, other_columns: Mapping[str, Column] | None = None) 
         }
     )
     breasts.loc[breasts["exclusion"].notna(), ["diagnosis", "risk", "outline"]] = np.nan
-    return MriCohort(breasts.drop(columns="breast"), tuple(sorted([*read.problems, *problems])), read.present)
+    return MriCohort(breasts.drop(columns="breast"), problems, read.present)
 
 
 def clinical_row(row: Any) -> ClinicalRow:
     """The demographics on one row of `MriCohort.breasts`, as the networks take them."""
     known = {name: getattr(row, name) for name in ("relatives_with_cancer", "hispanic", "race")}
     return ClinicalRow(**{name: value for name, value in known.items() if pd.notna(value)})
-
-
-def _woman(rows: pd.DataFrame) -> pd.Series:
-    return rows["patient_id"].astype("str").str.upper().str.lstrip("0")
 
 
 def _faults(rows: pd.DataFrame) -> dict[str, pd.Series]:
@@ -145,8 +133,6 @@ def _with_labels(rows: pd.DataFrame) -> pd.DataFrame:
         diagnosis=diagnosis,
         risk=risk,
         next_line=following["line"].where(in_time).astype("Int64"),
-        cancer_date=cancer,
-        follow_up_days=(free_until - exam).dt.days,
     )
 
 

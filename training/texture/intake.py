@@ -135,7 +135,7 @@ def _exclude(exams: pd.DataFrame, reasons: pd.Series) -> None:
 def _second_exams(exams: pd.DataFrame, rng: np.random.Generator) -> pd.Series:
     """All but one random exam of each woman, whether the table or the headers show that they are hers."""
     shuffled = exams.sample(frac=1, random_state=rng)
-    in_table = shuffled.duplicated(["cohort", "patient_id"])
+    in_table = shuffled.duplicated(["cohort", "woman"])
     headers = pd.DataFrame(
         [(study.uid, study.patient_id, study.birth_date) for study in shuffled.loc[~in_table, "study"]],
         index=shuffled.index[~in_table],
