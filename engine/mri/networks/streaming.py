@@ -56,7 +56,8 @@ class _Ascent:
         below, skip = weight[:, :, 0].split([2 * width, width], dim=1)
         tent = weight.new_tensor([0.5, 1.0, 0.5])
         flipped = below.transpose(0, 1).flip(2, 3).reshape(-1, 1, side, side)
-        spread = F.conv2d(flipped, tent.outer(tent)[None, None], padding=2)
+        with full_precision():
+            spread = F.conv2d(flipped, tent.outer(tent)[None, None], padding=2)
         from_below = _channels_last(spread.view(2 * width, width, side + 2, side + 2))
         return cls(from_below, _Conv(_channels_last(skip), bias), _flat(*second))
 

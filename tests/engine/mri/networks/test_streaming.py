@@ -45,6 +45,20 @@ def test_the_slab_baseline_does_the_same_work():
     np.testing.assert_allclose(in_slabs(unet, channels, slab=4), logits, rtol=0, atol=1e-4)
 
 
+def test_no_convolution_is_left_to_round_as_cudnn_likes(monkeypatch):
+    unet, conv2d, may_round = random_unet(2), torch.nn.functional.conv2d, set()
+
+    def watched(*arguments, **options):
+        may_round.add(torch.backends.cudnn.allow_tf32)
+        return conv2d(*arguments, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "conv2d", watched)
+    streaming = StreamingUNet(unet)
+    streaming.logits(volume((1, 8, 8)), np.ones((1, 8, 8), bool))
+    streaming.features(volume((19, 75, 75)), [0])
+    assert may_round == {False}
+
+
 def test_the_benchmark_needs_only_torch_and_numpy():
     others = "{'pydantic', 'pydicom', 'scipy', 'SimpleITK', 'pandas', 'safetensors'}"
     check = f"import sys, benchmarks.unet; sys.exit(bool({others} & sys.modules.keys()))"
