@@ -20,7 +20,7 @@ from engine.reports.edition import Edition
 from engine.risk.estimate import estimate_risk, reason_for_no_risk
 from engine.study import Study, text
 from engine.terms import Modality
-from engine.triage import modality_of, sources_of
+from engine.triage import NOT_A_BREAST_STUDY, modality_of, sources_of
 from engine.version import VERSION
 
 
@@ -132,7 +132,7 @@ def _begin(study: Study, options: Options) -> Findings:
 
 def _check_is_one_womans_breast_study(findings: Findings) -> None:
     if findings.modality is None:
-        raise Refusal(Reason.NOT_A_BREAST_STUDY, "This is neither a mammogram nor a breast MRI.")
+        raise Refusal(Reason.NOT_A_BREAST_STUDY, NOT_A_BREAST_STUDY)
     if len(_patient_ids(findings.study)) > 1:
         raise Refusal(
             Reason.SEVERAL_PATIENTS,
@@ -166,5 +166,4 @@ def _conclude(findings: Findings, options: Options, out: Path | None, edition: E
         created = datetime.now()
         seed = hashlib.sha256(f"{numbers}{findings.study.patient}{VERSION}{created}".encode()).hexdigest()
         edition = Edition(seed=seed, created=created)
-    out.mkdir(parents=True, exist_ok=True)
     return replace(assessment, results=write_results(findings, out, edition, options.reports))

@@ -6,13 +6,14 @@ from pydicom import Dataset
 
 from engine.errors import Refusal
 from engine.mammography import views
+from engine.mammography.exclusions import is_mammogram
 from engine.mri import series
 from engine.options import Options
 from engine.reports.provenance import is_own_result
 from engine.study import Study, text
 from engine.terms import Modality
 
-__all__ = ["Readiness", "is_own_result", "keeps_pixels", "modality_of", "readiness", "sources_of"]
+NOT_A_BREAST_STUDY = "This is neither a mammogram nor a breast MRI."
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def sources_of(study: Study) -> Study:
 
 
 def modality_of(study: Study) -> Modality | None:
-    if any(views.is_mammogram(instance.header) for instance in study.instances):
+    if any(is_mammogram(instance.header) for instance in study.instances):
         return Modality.MAMMOGRAPHY
     return Modality.MRI if study.instances and series.is_breast_mri(study) else None
 

@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from engine.triage import NOT_A_BREAST_STUDY
 from node.jobs import Manifest, Outcome, digest
 from node.ledger import Ledger, Result, State, StudyRecord, progress
 from node.logs import log
 from node.peers import Destination
-from node.readiness import NOT_A_BREAST_STUDY
 
 
 def conclude(
@@ -23,8 +23,6 @@ def conclude(
         generation=manifest.generation,
         created_at=time.time(),
         assessment=outcome.model_dump(mode="json")["assessment"],
-        age_years=outcome.age_years,
-        is_phantom=outcome.is_phantom,
         basis=digest(sorted(assessment.used), outcome.patient, manifest.clinical, assessment.reason_code),
         content=digest({uid: hashes.get(uid) for uid in assessment.used}),
     )

@@ -76,8 +76,6 @@ class Manifest(_Record):
 class Outcome(_Record):
     assessment: Assessment  # with paths relative to the spool
     patient: str  # digest of her details, as the results carry them
-    age_years: int | None
-    is_phantom: bool
 
 
 @dataclass(frozen=True)

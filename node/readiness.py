@@ -8,7 +8,7 @@ from typing import Any
 
 from engine.study import read_study
 from engine.terms import Modality
-from engine.triage import readiness, sources_of
+from engine.triage import NOT_A_BREAST_STUDY, readiness, sources_of
 from node.jobs import Files
 from node.ledger import Ledger, Purpose, State, StudyRecord, arrivals, progress
 from node.listener.intake import open_transfers
@@ -16,7 +16,6 @@ from node.logs import describe, log
 from node.settings import Settings
 from node.spool import Spool
 
-NOT_A_BREAST_STUDY = "This is neither a mammogram nor a breast MRI."
 _AT_A_TIME = 8
 
 

@@ -11,6 +11,7 @@ from node.ledger import Ledger, Purpose, State, StudyRecord
 from node.spool import Spool
 
 _DAY_S = 86400
+_ABANDONED_AFTER_S = 3600
 _AT_A_TIME = 100
 _DELETED = "images deleted"
 
@@ -66,9 +67,9 @@ def erase(ledger: Ledger, spool: Spool, patient_id: str) -> int:
     return len(studies)
 
 
-def sweep(ledger: Ledger, spool: Spool, older_than_s: float = 3600) -> None:
+def sweep(ledger: Ledger, spool: Spool) -> None:
     """Remove what crashes leave, and make a ledger that was restored from a backup agree with the spool."""
-    before = time.time() - older_than_s
+    before = time.time() - _ABANDONED_AFTER_S
     known = {
         spool.study(row["uid"]): row["id"]
         for row in ledger.execute("SELECT id, uid FROM studies WHERE in_spool")

@@ -123,8 +123,6 @@ class Runner:
         outcome = Outcome(
             assessment=replace(assessment, results=results),
             patient=digest(source.patient, [text(source.header, keyword) for keyword in _DETAILS]),
-            age_years=source.patient.age_years,
-            is_phantom=source.is_phantom,
         )
         write_durably(draft / job.outcome_file.name, outcome.model_dump_json().encode())
 

@@ -39,7 +39,6 @@ class Figure:
 class Risk:
     """Absolute risks are fractions, and hold only if she has had no breast cancer."""
 
-    age_years: int | None
     category: Category  # the one that the figures use
     category_from_radiologist: bool
     relative: Figure | None = None  # to the average woman of her age group
@@ -75,7 +74,7 @@ def estimate_risk(
     if clinical.density_category:
         category, plausible = clinical.density_category, ()
     age = patient.age_years
-    risk = Risk(age_years=age, category=category, category_from_radiologist=bool(clinical.density_category))
+    risk = Risk(category=category, category_from_radiologist=bool(clinical.density_category))
     if reason := reason_for_no_risk(patient, clinical, is_screening=is_screening):
         return replace(risk, notes=(f"No risk figure: {reason}.",))
     if age is None:

@@ -57,9 +57,9 @@ def accept(
         if not _move(ledger, study, result.state, detail, changes):
             return False
         ledger.execute(
-            "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?)",
             *(study.id, result.generation, result.created_at, json.dumps(result.assessment)),
-            *(result.age_years, result.is_phantom, result.basis, result.content),
+            *(result.basis, result.content),
         )
         ledger.execute("DELETE FROM deliveries WHERE study = ?", study.id)
         outbox.route(ledger, study, result, destinations)

@@ -51,7 +51,7 @@ class Ledger(Database):
     def results(self, study_id: int) -> list[Result]:
         """Every generation, oldest first."""
         sql = (
-            "SELECT generation, created_at, assessment, age_years, is_phantom, basis, content"
+            "SELECT generation, created_at, assessment, basis, content"
             " FROM results WHERE study = ? ORDER BY generation"
         )
         rows = self.execute(sql, study_id)

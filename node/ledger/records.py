@@ -71,8 +71,6 @@ class Result:
     generation: int
     created_at: float
     assessment: dict[str, Any]  # the fields of an Assessment, with paths relative to the spool
-    age_years: int | None
-    is_phantom: bool
     basis: str  # digest of which images were used and of the patient's details
     content: str  # digest of those images' bytes
 

@@ -70,8 +70,6 @@ STEPS = (
         generation INTEGER NOT NULL,
         created_at REAL NOT NULL,
         assessment TEXT NOT NULL,
-        age_years INTEGER,
-        is_phantom INTEGER NOT NULL,
         basis TEXT NOT NULL,
         content TEXT NOT NULL,
         PRIMARY KEY (study, generation)

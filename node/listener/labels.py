@@ -12,9 +12,10 @@ from pydicom import Dataset
 from pydicom.datadict import tag_for_keyword
 from pydicom.filereader import read_dataset
 
+from engine.reports.provenance import is_own_result
 from engine.study import day, text
 from engine.terms import Modality
-from engine.triage import is_own_result, keeps_pixels
+from engine.triage import keeps_pixels
 
 SOP_INSTANCE_UID = tag_for_keyword("SOPInstanceUID")
 # These differ between the images of a series, and have no bearing on a label.

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import SimpleITK as sitk
 
-from engine.mri.findings import Grid, Plane
+from engine.mri.findings import Grid
+from engine.mri.grids import as_image
 from engine.terms import Modality, Side
 from training.phantoms.identity import EXAM_DAY, Visit, write
 from training.phantoms.mri import Lesion, Scan, field_of_view, scan
@@ -81,14 +82,13 @@ def write_cohort(
     seed: int = 0,
     *,
     spacing_mm: tuple[float, float, float] = SPACING_MM,
-    plane: Plane = Plane.AXIAL,
     second_year_images: bool = True,
 ) -> Path:
     """Write images, single-slice outlines and the table, and give the table's path.
 
     Without `second_year_images`, those exams have only their rows, which still give the first year's labels.
     """
-    grid = field_of_view(plane, spacing_mm)
+    grid = field_of_view(spacing_mm=spacing_mm)
     rows: list[dict[str, Any]] = []
     for story in track(stories(women, seed), "Making phantoms", women):
         for year in story.years:
@@ -108,12 +108,8 @@ def write_cohort(
 
 def write_outline(mask: np.ndarray, grid: Grid, path: Path) -> None:
     """As NIfTI."""
-    image = sitk.GetImageFromArray(mask.astype(np.uint8))
-    image.SetOrigin(grid.affine[:3, 3].tolist())
-    image.SetSpacing(grid.spacing_mm[::-1].tolist())
-    image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm)[:, ::-1].ravel().tolist())
     path.parent.mkdir(parents=True, exist_ok=True)
-    sitk.WriteImage(image, str(path))
+    sitk.WriteImage(as_image(mask.astype(np.uint8), grid.affine), str(path))
 
 
 def _largest_slice(mask: np.ndarray) -> np.ndarray:

@@ -146,15 +146,7 @@ def test_the_nodes_shadow_scores_give_the_same_figures(out, table, bundle, tmp_p
             )
             arrivals.add(ledger, arrival, 0, 10)
             assessment = TypeAdapter(Assessment).dump_python(assessor.assess(stored.read()), mode="json")
-            result = Result(
-                generation=1,
-                created_at=0,
-                assessment=assessment,
-                age_years=None,
-                is_phantom=True,
-                basis="",
-                content="",
-            )
+            result = Result(generation=1, created_at=0, assessment=assessment, basis="", content="")
             assert progress.accept(ledger, ledger.study_with_uid(stored.uid), result, [])
     report = report_of(table, tmp_path, "--model", bundle, "--shadow", "--data", tmp_path, "--no-record")
     assert report["cohort"]["origin"] == "shadow"
