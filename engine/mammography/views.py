@@ -15,7 +15,6 @@ from engine.mammography.exclusions import (
     NOT_SCREENING,
     Exclusion,
     exclusion,
-    is_mammogram,
     is_marked_as_tile,
     shows_implant,
 )
@@ -23,8 +22,6 @@ from engine.mammography.findings import Projection
 from engine.options import Options
 from engine.study import Instance, Study, numbers, text
 from engine.terms import Side
-
-__all__ = ["SLOTS", "Selection", "Slot", "is_mammogram", "may_be_used", "select_views", "slot_of"]
 
 TILE = "One of several tiles of a large breast"
 TILED = "The breast was imaged in several tiles, and no one image shows all of it."

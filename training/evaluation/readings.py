@@ -13,7 +13,7 @@ from engine.assessment import Assessment, ShadowScore
 from engine.bundle import Bundle, Kind
 from engine.clinical import ClinicalRow
 from engine.errors import InputError
-from engine.mammography.views import is_mammogram
+from engine.mammography.exclusions import is_mammogram
 from engine.mri.series import may_be_used
 from engine.options import Options
 from engine.study import StoredStudy

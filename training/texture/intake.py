@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from engine.errors import InputError
+from engine.mammography.exclusions import is_mammogram
 from engine.mammography.texture.card import STATISTICS_VIEWS, Intensity, Statistics
-from engine.mammography.views import is_mammogram
 from engine.study import StoredStudy
 from engine.terms import Side
 from training.archive import match_studies, studies_with

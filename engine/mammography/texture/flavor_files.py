@@ -13,9 +13,9 @@ from pydicom import Dataset, uid
 
 from engine.errors import InputError, Reason, Refusal
 from engine.mammography import flavor, headers
+from engine.mammography.exclusions import is_mammogram
 from engine.mammography.outline import bounding_box
 from engine.mammography.pixels import RawImage, read_raw
-from engine.mammography.views import is_mammogram
 from engine.options import Options
 from engine.study import Instance, text, values
 from engine.version import NAME, VERSION

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from pydicom import Dataset, uid
 
 from engine.errors import Reason, Refusal
-from engine.mammography.views import is_mammogram, may_be_used, select_views, slot_of
+from engine.mammography.exclusions import is_mammogram
+from engine.mammography.views import may_be_used, select_views, slot_of
 from engine.options import Options
 from engine.study import Instance, Study
 from tests.engine.mammography.exams import L_CC, L_MLO, R_CC, another, code, edit, phantom, unlabelled
