@@ -18,7 +18,6 @@ from node.peers import Destination
 from node.settings import Console, Limits, Settings
 
 _PATIENCE_S = 300
-_ANSWERED = (State.ASSESSED, State.NOT_ASSESSED, State.FAILED)
 
 
 @contextmanager
@@ -65,7 +64,9 @@ def _round_trip(node: service.Node, files: Sequence[Path]) -> Assessment:
     uid, deadline = dcmread(files[0]).StudyInstanceUID, time.monotonic() + _PATIENCE_S
     while time.monotonic() < deadline:
         study = node.ledger.study_with_uid(uid)
-        if study and study.state in _ANSWERED and (result := node.ledger.result(study.id)):
+        if study and study.state in (State.NOT_ASSESSED, State.FAILED):
+            raise RuntimeError(f"The study was not assessed. {study.reason}")
+        if study and study.state == State.ASSESSED and (result := node.ledger.result(study.id)):
             return result.typed()
         time.sleep(0.1)
     raise TimeoutError(f"No results reached the PACS in {_PATIENCE_S} s.")

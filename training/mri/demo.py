@@ -1,4 +1,4 @@
-"""A small MRI bundle, fitted on phantoms by the real trainer in about half a minute."""
+"""A small MRI bundle, fitted on phantoms by the real trainer."""
 
 import shutil
 import tempfile

@@ -1,4 +1,4 @@
-"""A small texture bundle, really fitted on phantoms in under a minute and with no network."""
+"""A small texture bundle, really fitted on phantoms, with no network."""
 
 import tempfile
 from datetime import date
