@@ -137,7 +137,7 @@ def _from_pixels(region: Region, prior: Breast, box: Box, apart_mm: np.ndarray) 
         return _became(described((apart_mm < 1) & (gain >= np.percentile(gain[place], 75) / 2)))
     if (enhancing := near & (gain > least)).any():
         peak = np.unravel_index(np.where(enhancing, gain, 0).argmax(), gain.shape)
-        focus = joined(gain >= gain[peak] / 2, peak)
+        focus = joined(gain >= gain[peak] / 2, tuple(map(int, peak)))
         if near[focus].mean() > 0.6 and focus.sum() == focus[1:-1, 1:-1, 1:-1].sum():
             return _became(described(focus))
         # It runs on. A vessel is no counterpart, but enhancing gland could hide one.

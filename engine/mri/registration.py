@@ -58,8 +58,8 @@ class Warp:
             for own, (axis, count) in enumerate(zip(axes, grid.shape, strict=True))
         )
         padded = np.pad(volume, margins, mode="edge")
-        places = np.arange(padded[0].size).reshape(padded.shape[1:])
-        places = places[tuple(slice(margin, -margin) for margin, _ in margins[1:])].ravel()
+        in_slice = np.arange(padded[0].size).reshape(padded.shape[1:])
+        places = in_slice[tuple(slice(margin, -margin) for margin, _ in margins[1:])].ravel()
         for index, nodes in enumerate(np.einsum("sa,abci->sibc", across, shifts)):
             chosen = np.flatnonzero(where[index])
             offsets = (down @ nodes @ along.T).reshape(3, -1).take(chosen, axis=1)

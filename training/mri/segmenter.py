@@ -29,7 +29,8 @@ def train_segmenter(breasts: pd.DataFrame, recipe: SegmenterRecipe, run: Run) ->
 
     def batches(rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
         for draws in np.arange(recipe.batches_per_epoch * recipe.batch_size).reshape(-1, recipe.batch_size):
-            patches = [_patch(*sources[draw % len(sources)], rng) for draw in draws]
+            drawn = (sources[draw % len(sources)] for draw in draws)
+            patches = [_patch(pool, is_tumour, rng) for pool, is_tumour in drawn]
             yield [np.stack(arrays) for arrays in zip(*patches, strict=True)]
 
     def loss(patches: Tensor, labels: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ class Mirror:
     def cut(self, start: Lengths, shape: Lengths) -> np.ndarray:
         """The other breast's channels in a box of this one's grid, with zeros outside that grid."""
         low, high = np.maximum(start, 0), np.minimum(np.add(start, shape), self.shape)
-        points = np.moveaxis(np.indices(high - low, np.float32), 0, -1) + low
+        points = np.moveaxis(np.indices((high - low).tolist(), np.float32), 0, -1) + low
         places = _sampled(self.places, points, self.shape)
         sampled = _sampled(self.channels, np.moveaxis(places, 0, -1), self.channels.shape[1:])
         return cut(sampled, start - low, shape)
