@@ -20,7 +20,7 @@ from engine.mri.findings import Grid, Mri
 from engine.mri.grids import Upright, cropped, smoothed
 from engine.mri.measure import measure_mri
 from engine.mri.phases import times_s
-from engine.mri.registration import Warp, mirrored
+from engine.mri.registration import Warp
 from engine.mri.series import find_dynamics
 from engine.mri.volumes import phase_reader
 from engine.options import Options
@@ -119,7 +119,8 @@ def cut(exam: Exam, keep: Callable[..., np.ndarray]) -> Exam:
 
 def reflected(exam: Exam) -> Exam:
     lesion_lps_mm = exam.lesion_lps_mm * (-1, 1, 1)
-    return replace(exam, grid=mirrored(exam.grid), side=exam.side.other, lesion_lps_mm=lesion_lps_mm)
+    grid = Grid(exam.grid.shape, np.diag([-1.0, 1, 1, 1]) @ exam.grid.affine)
+    return replace(exam, grid=grid, side=exam.side.other, lesion_lps_mm=lesion_lps_mm)
 
 
 def with_bright_fat(exam: Exam) -> Exam:

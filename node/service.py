@@ -18,7 +18,7 @@ from node.children import Child
 from node.delivery import Courier
 from node.dispatcher import Dispatcher
 from node.history import History
-from node.ledger import Ledger, outbox
+from node.ledger import Ledger, outbox, progress
 from node.listener.intake import Intake
 from node.lock import locked
 from node.logs import log
@@ -102,6 +102,7 @@ def working(node: Node, listening_since: Callable[[], float | None]) -> Iterator
     for stale in (*spool.broker.rglob("*.*"), *spool.heartbeats.iterdir()):
         stale.unlink(missing_ok=True)
     outbox.resume(ledger, settings.destinations)
+    progress.forget_quiet_periods(ledger, settings.settle_s)
     with ExitStack() as stack:
 
         def repeat(name: str, step: Callable[[], object], pause_s: float = _TICK_S) -> None:

@@ -74,11 +74,6 @@ class Warp:
         return sitk.DisplacementFieldTransform(as_image(padded, affine))
 
 
-def mirrored(grid: Grid) -> Grid:
-    """The same voxels, reflected from left to right."""
-    return Grid(grid.shape, np.diag([-1.0, 1, 1, 1]) @ grid.affine)
-
-
 def find_motion(fixed: np.ndarray, moving: np.ndarray, grid: Grid, where: np.ndarray) -> Warp:
     """The small motion between two phases, judged inside the mask `where`."""
     return _refined(fixed, grid, moving, grid, where, np.zeros(3), _BETWEEN_PHASES)

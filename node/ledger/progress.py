@@ -16,6 +16,12 @@ def due(ledger: Ledger, queue: str, limit: int) -> list[StudyRecord]:
     return ledger.select(f"INDEXED BY studies_receiving {clause}", queue, time.time(), limit)
 
 
+def forget_quiet_periods(ledger: Ledger, settle_s: float) -> None:
+    """Have the waiting studies triaged again, by settings that may have changed."""
+    sql = "UPDATE studies SET quiet_s = NULL, due_at = received_at + ? WHERE state = 'receiving'"
+    ledger.execute(sql, settle_s)
+
+
 def next_queued(ledger: Ledger, queue: str, limit: int) -> list[StudyRecord]:
     """Clinical work before backfill, and the oldest first."""
     clause = "WHERE state = 'queued' AND queue = ? ORDER BY purpose DESC, id LIMIT ?"

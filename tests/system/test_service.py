@@ -147,3 +147,11 @@ def test_a_disk_that_really_fills_refuses_objects_and_recovers_by_itself(tmp_pat
         give(node, mammogram("during"))
         wait_for(lambda: len(pacs.received) == 2, "both reports")
     assert all(len(evidence_of(report)) == 4 for report in pacs.received)
+
+
+def test_a_shorter_quiet_period_applies_to_a_study_that_was_already_waiting(tmp_path):
+    with Serve(tmp_path, config=NO_WORKER, quiet_s=3600) as node:
+        give(node, mammogram())
+        wait_for(lambda: node.studies()[0].quiet_s == 3600)
+    with Serve(tmp_path, config=NO_WORKER, quiet_s=1) as node:
+        assert wait_for(lambda: node.studies()[0].state == State.QUEUED)
