@@ -152,6 +152,5 @@ def test_a_disk_that_really_fills_refuses_objects_and_recovers_by_itself(tmp_pat
 def test_a_shorter_quiet_period_applies_to_a_study_that_was_already_waiting(tmp_path):
     with Serve(tmp_path, config=NO_WORKER, quiet_s=3600) as node:
         give(node, mammogram())
-        wait_for(lambda: node.studies()[0].quiet_s == 3600)
     with Serve(tmp_path, config=NO_WORKER, quiet_s=1) as node:
         assert wait_for(lambda: node.studies()[0].state == State.QUEUED)
