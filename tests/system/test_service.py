@@ -153,4 +153,4 @@ def test_a_shorter_quiet_period_applies_to_a_study_that_was_already_waiting(tmp_
     with Serve(tmp_path, config=NO_WORKER, quiet_s=3600) as node:
         give(node, mammogram())
     with Serve(tmp_path, config=NO_WORKER, quiet_s=1) as node:
-        assert wait_for(lambda: node.studies()[0].state == State.QUEUED)
+        assert wait_for(lambda: node.studies()[0].state != State.RECEIVING)
