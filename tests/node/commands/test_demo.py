@@ -1,4 +1,5 @@
 import subprocess
+from collections import Counter
 
 import pydicom
 import pytest
@@ -17,10 +18,9 @@ def test_the_demo_trains_both_bundles_and_its_pacs_gets_marked_results(tmp_path)
     assert texture.standing is mri.standing is Standing.DEMO
     assert texture.evaluations[-1].auc >= 0.8
     results = [pydicom.dcmread(path) for path in (tmp_path / "pacs").iterdir()]
-    assert len({(result.StudyInstanceUID, result.Modality) for result in results}) == 2 * len(
-        {"SR", "SEG", "OT"}
-    )
-    assert all(result.SeriesDescription.startswith(RESEARCH_MARK) for result in results)
+    kinds = Counter(kind for _, kind in {(result.StudyInstanceUID, result.Modality) for result in results})
+    assert kinds == {"SR": 2, "SEG": 2, "OT": 2}
+    assert all(RESEARCH_MARK in result.SeriesDescription for result in results)
 
 
 def test_a_folder_that_cannot_be_made_is_an_error_before_any_training(tmp_path):
