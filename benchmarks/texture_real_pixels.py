@@ -30,9 +30,9 @@ from training.texture.run import Run
 
 RECIPE = Recipe(
     name="Dense or not",
-    geometry=Geometry(rows=96, columns=64, spacing_mm=3.0),
+    geometry=Geometry(rows=160, columns=96, spacing_mm=1.8),
     curation=Curation(controls_per_cancer=2, reference_epochs=0),
-    fitting=Fitting(epochs=10, learning_rate=3e-4, dropout=(0, 0)),
+    fitting=Fitting(epochs=10, learning_rate=1.5e-4, dropout=(0, 0)),
 )
 COLLECTIONS = {"rsna": "rsna-2022-jpg640", "cdd": "cdd-cesm"}
 FIELD_MM = 290  # the pictures have no spacing, and show about a detector's height
