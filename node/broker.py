@@ -28,6 +28,8 @@ def celery_app(settings: Settings) -> Celery:
     if settings.broker:
         transport = {
             "global_keyprefix": f"{NAME}:{node_name}:",  # another node may share this Redis
+            # The dispatcher retries. A worker whose acknowledgement got lost would never take another job.
+            "ack_emulation": False,
             "socket_timeout": _TIMEOUT_S,
             "socket_connect_timeout": _TIMEOUT_S,
             "socket_keepalive": True,
