@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.timing import Row, alternate
+from benchmarks.timing import Row, alternate, tenfold_row
 from engine.pools import usable_cores
 from tests.system.programs import breastrisk
 from training.phantoms.identity import write
@@ -56,13 +56,7 @@ def _folder_row() -> Row:
         for seed, folder in enumerate(folders):
             write(mammogram(seed, spacing_mm=0.4), folder)
         few_s, many_s = _assess(folders[:STUDIES], root / "few"), _assess(folders, root / "many")
-    return Row(
-        work=f"`assess --out` on {len(folders)} phantom mammograms",
-        baseline=f"ten times its time on {STUDIES}",
-        ours_s=many_s,
-        baseline_s=10 * few_s,
-        target=1,
-    )
+    return tenfold_row(f"`assess --out` on {len(folders)} phantom mammograms", STUDIES, few_s, many_s)
 
 
 def rows() -> list[Row]:

@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,42 +13,32 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.timing import Row, alternate
+from benchmarks.timing import Row, alternate, tenfold_row
 from node.ledger import Ledger, State
-from tests.node.senders import copy_of, give
+from tests.node.rig import mammogram
+from tests.node.senders import give
 from tests.node.test_ledger import fill
 from tests.system.programs import NO_WORKER, ONE_WORKER, Serve, breastrisk, free_port, memory_mb, wait_for
-from training.phantoms.mammography import mammogram
 
 BACKLOG = 30
 LEDGERS = {"thousand": 1000, "million": 1_000_000}
-VIEWS = mammogram(1, spacing_mm=3)
 
 
 def _drain(folder: Path, studies: int) -> float:
     """From the start of a node that finds these studies waiting, until the last is assessed."""
     with Serve(folder, config=NO_WORKER, quiet_s=3600) as node:
         for number in range(studies):
-            give(node, copy_of(VIEWS, number))
-    node = Serve(folder, config=ONE_WORKER)
-
-    def run() -> None:
-        with node, Ledger(node.data) as ledger:
-            wait_for(lambda: ledger.counts()[State.ASSESSED] == studies)
-            print(f"A backlog of {studies}: {memory_mb(node.process.pid, 'VmHWM'):.0f} MB for dispatch")
-
-    return alternate({"drain": run}, rounds=1)["drain"]
+            give(node, mammogram(number))
+    start = time.perf_counter()
+    with Serve(folder, config=ONE_WORKER) as node, Ledger(node.data) as ledger:
+        wait_for(lambda: ledger.counts()[State.ASSESSED] == studies)
+        print(f"A backlog of {studies}: {memory_mb(node.process.pid, 'VmHWM'):.0f} MB for dispatch")
+    return time.perf_counter() - start
 
 
 def _backlog_row(folder: Path) -> Row:
     few_s, many_s = (_drain(folder / str(studies), studies) for studies in (BACKLOG, 10 * BACKLOG))
-    return Row(
-        work=f"working off a backlog of {10 * BACKLOG} small mammograms",
-        baseline=f"ten times the time for {BACKLOG}",
-        ours_s=many_s,
-        baseline_s=10 * few_s,
-        target=1,
-    )
+    return tenfold_row(f"working off a backlog of {10 * BACKLOG} small mammograms", BACKLOG, few_s, many_s)
 
 
 def _everyday_work(stack: ExitStack, folder: Path, studies: int) -> dict[str, Callable[[], object]]:
@@ -62,7 +53,7 @@ def _everyday_work(stack: ExitStack, folder: Path, studies: int) -> dict[str, Ca
     )
     wait_for(lambda: "console started" in node.log)
     return {
-        "receiving a small mammogram": lambda: give(node, copy_of(VIEWS, next(numbers))),
+        "receiving a small mammogram": lambda: give(node, mammogram(next(numbers))),
         "`status`": partial(subprocess.run, status, check=True, capture_output=True),
         "the console's list and a search": lambda: [
             browser.open(f"http://127.0.0.1:{port}/{query}").read() for query in ("", "?search=A7")

@@ -30,6 +30,12 @@ class Row:
         )
 
 
+def tenfold_row(work: str, few: int, few_s: float, many_s: float) -> Row:
+    """Ten times the work may take at most ten times as long."""
+    baseline = f"ten times the time for {few}"
+    return Row(work=work, baseline=baseline, ours_s=many_s, baseline_s=10 * few_s, target=1)
+
+
 def alternate(contenders: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
     """Each contender's median wall seconds, taking turns so that noise falls on all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
