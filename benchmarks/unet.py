@@ -62,11 +62,13 @@ def patch_by_patch(unet: UNet, channels: np.ndarray, mask: np.ndarray) -> np.nda
 def in_slabs(unet: UNet, channels: np.ndarray, slab: int = 32) -> np.ndarray:
     """The network's own layers over the whole volume, with dilated pooling in depth as in ours."""
     slices, *plane = channels.shape[1:]
+    depth, side, _ = MARGIN
+    down, right = (output_length(length) - length + side for length in plane)
+    volume = torch.from_numpy(channels).to(unet.to_logit.weight.device)
+    volume = F.pad(volume, (side, right, side, down, depth, depth))
     outputs = []
     for first in range(0, slices, slab):
-        shape = np.add((min(slab, slices - first), *map(output_length, plane)), np.multiply(MARGIN, 2))
-        part = torch.from_numpy(cut(channels, np.subtract((first, 0, 0), MARGIN), shape))
-        levels = [unet.encoder[0](part[None].to(unet.to_logit.weight.device))]
+        levels = [unet.encoder[0](volume[None, :, first : first + slab + 2 * depth])]
         for block, step in zip(unet.encoder[1:], (1, 2, 4), strict=True):
             flat = F.avg_pool3d(levels[-1], (1, 3, 3), stride=(1, 2, 2))
             levels.append(
@@ -76,8 +78,8 @@ def in_slabs(unet: UNet, channels: np.ndarray, slab: int = 32) -> np.ndarray:
         for block in unet.decoder:
             below = upsampled(below[0])[None]
             below = block(torch.cat([below, centre(levels.pop(), below.shape[2:])], dim=1))
-        outputs.append(unet.to_logit(unet.to_features(below))[0, 0].float().cpu().numpy())
-    return cut(np.concatenate(outputs), (0, 0, 0), channels.shape[1:])
+        outputs.append(unet.to_logit(unet.to_features(below))[0, 0, :, : plane[0], : plane[1]])
+    return torch.cat(outputs).float().cpu().numpy()
 
 
 def breasts(shape: tuple[int, int, int]) -> list[np.ndarray]:
