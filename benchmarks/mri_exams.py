@@ -16,8 +16,9 @@ from scipy import ndimage
 from benchmarks import shared_data
 from engine.mri.anatomy import Anatomy, find_anatomy
 from engine.mri.body import find_body
+from engine.mri.filters import smoothed
 from engine.mri.findings import Grid, Mri
-from engine.mri.grids import Upright, cropped, smoothed
+from engine.mri.grids import Upright, cropped
 from engine.mri.measure import measure_mri
 from engine.mri.phases import times_s
 from engine.mri.registration import Warp

@@ -9,8 +9,9 @@ from scipy import ndimage
 from engine.errors import Reason, Refusal
 from engine.mri.body import Body, Mound, find_mounds
 from engine.mri.chest_wall import find_wall, wall_votes
+from engine.mri.filters import dilated, smoothed
 from engine.mri.findings import Grid
-from engine.mri.grids import smoothed, voxel_ml
+from engine.mri.grids import voxel_ml
 from engine.terms import Side
 
 _OFF_MIDLINE_MM = 25
@@ -106,7 +107,7 @@ def _between(body: Body, mound: Mound, wall: np.ndarray, enhancing_parts: np.nda
     masses[0] = False
     lesions = (masses & (in_front > 0.4))[enhancing_parts] & (before_mm > -20)
     organs = (masses & (in_front < 0.15))[enhancing_parts] & (before_mm < 10)
-    mask = (before_mm > 0) & ~ndimage.maximum_filter(organs, 5) | ndimage.maximum_filter(lesions, 5)
+    mask = (before_mm > 0) & ~dilated(organs, 2) | dilated(lesions, 2)
 
     thickness_mm = (np.minimum(wall, body.grid.shape[1]) - body.front) * spacing[1]
     thick = np.zeros(wall.shape, bool)

@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from engine.mri.filters import dilated, distance_mm, eroded, smoothed
 from engine.mri.findings import Grid
-from engine.mri.grids import main_parts, smoothed
+from engine.mri.grids import main_parts
 from engine.mri.shading import air_level, shading_of_air
 
 _LEAST_CLEFT_MM = 12
@@ -45,7 +46,7 @@ class Body:
         before = ndimage.uniform_filter(pre, 3)[near] / fat
         if np.percentile(before, 99) < _OVER_SUPPRESSED_FAT:
             return False
-        risen = (late - ndimage.maximum_filter(pre, 3))[near] / fat  # by more than motion can explain
+        risen = (late - dilated(pre))[near] / fat  # by more than motion can explain
         enhancing = risen >= np.percentile(risen, 99)
         both = np.median(before[enhancing]) * np.median((late[near] / fat)[enhancing])
         return bool(np.sqrt(abs(both)) > _OVER_SUPPRESSED_FAT)
@@ -68,7 +69,7 @@ def find_body(signal: np.ndarray, grid: Grid) -> Body | None:
     air, bright = air_level(soft), np.percentile(soft[::2, ::2, ::2], 98)
     ripple = np.percentile(np.abs(np.diff(soft[::2, : soft.shape[1] // 2 + 4 : 3, ::2], axis=1)), 30)
     clear_of_air = max(1.15 * air + 0.02 * bright, air + 5 * ripple)
-    highest, lowest = ndimage.maximum_filter(soft, 3), ndimage.minimum_filter(soft, 3)
+    highest, lowest = dilated(soft), eroded(soft)
     # Blur carries bright skin out into the air, so a voxel must reach a share of its brightest neighbour.
     tissue = soft > np.maximum(min(clear_of_air, 0.4 * bright), air + 0.3 * (highest - air))
     # Air near the coil is hazy, but far darker than the body beside it, which also begins with an edge.
@@ -76,7 +77,7 @@ def find_body(signal: np.ndarray, grid: Grid) -> Body | None:
     solid = (
         tissue & (soft > air + 0.45 * (around - air)) & ((lowest < 0.82 * highest) | (soft > 0.3 * bright))
     )
-    solid &= main_parts(ndimage.maximum_filter(solid, 3))
+    solid &= main_parts(dilated(solid))
     if not solid.any():
         return None
     depth = grid.shape[1]
@@ -85,10 +86,10 @@ def find_body(signal: np.ndarray, grid: Grid) -> Body | None:
     if front.min() == depth:
         return None
     outside = np.arange(depth)[:, None] < front[:, None]
-    outside |= _overhung(outside, ~ndimage.maximum_filter(tissue, 3)) & ~tissue
+    outside |= _overhung(outside, ~dilated(tissue)) & ~tissue
     # With no air in view, the skin is taken to be the first row.
     outside[:, 0] |= not outside.any()
-    body = Body(grid, front, ndimage.distance_transform_edt(~outside, grid.spacing_mm).astype(np.float32))
+    body = Body(grid, front, distance_mm(outside, grid))
     return body if body.subcutaneous.any() else None
 
 
@@ -146,4 +147,4 @@ def _overhung(outside: np.ndarray, clear: np.ndarray) -> np.ndarray:
         reached = np.zeros(count + 1, bool)
         reached[runs[outside & clear]] = True
         hidden |= reached[runs]
-    return ndimage.maximum_filter(ndimage.minimum_filter(hidden, 3), 5)
+    return dilated(eroded(hidden), 2)

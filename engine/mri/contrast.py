@@ -11,8 +11,9 @@ from scipy import ndimage
 from engine.errors import Reason, Refusal
 from engine.mri import sequences
 from engine.mri.body import Body
+from engine.mri.filters import dilated, smoothed
 from engine.mri.findings import Grid
-from engine.mri.grids import smoothed, voxel_ml
+from engine.mri.grids import voxel_ml
 from engine.mri.phases import ORDER_UNKNOWN, Phase, times_s
 from engine.mri.series import NO_CONTRAST, NO_PRE_CONTRAST
 from engine.mri.threads import in_threads
@@ -34,7 +35,7 @@ def confirmed_phases(phases: Sequence[Phase], volumes: Sequence[np.ndarray], bod
     if by_numbers and not _every_slice_enhances([volumes[index] for index in alike], first, grid):
         raise Refusal(Reason.PHASE_ORDER_UNKNOWN, ORDER_UNKNOWN)
     level = float(np.percentile(soft[alike[0]][::2, ::2, ::2], 95))
-    brightest_near = cache(lambda index: ndimage.maximum_filter(soft[index], 3))
+    brightest_near = cache(lambda index: dilated(soft[index]))
 
     def risen_ml(before: int, after: int, factor: float = 1.4) -> float:
         """What is brighter than anything within a voxel of it was, which motion cannot explain."""

@@ -94,10 +94,6 @@ def voxel_ml(grid: Grid) -> float:
     return float(grid.spacing_mm.prod()) / 1000
 
 
-def smoothed(volume: np.ndarray, grid: Grid, sigma_mm: float) -> np.ndarray:
-    return ndimage.gaussian_filter(volume, sigma_mm / grid.spacing_mm, mode="nearest", truncate=2.5)
-
-
 def ball(grid: Grid, radius_mm: float) -> np.ndarray:
     """A footprint: the voxels whose centres lie within the radius."""
     offsets = [np.arange(-(radius_mm // step), radius_mm // step + 1) * step for step in grid.spacing_mm]

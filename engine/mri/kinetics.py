@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from engine.mri.anatomy import Anatomy
+from engine.mri.filters import dilated, smoothed
 from engine.mri.findings import Box, Breast, Curve, Grid, Region
 from engine.mri.grids import (
     Upright,
@@ -16,7 +17,6 @@ from engine.mri.grids import (
     joined,
     nested,
     resampled,
-    smoothed,
     to_indices,
     voxel_ml,
 )
@@ -127,7 +127,7 @@ def _masses(uptake: Uptake, background: float) -> Iterator[tuple[Box, np.ndarray
         part = joined(patch & (uptake.thick[box] >= (height + background) / 2), at)
         is_shoulder = (taken[box] & part).any()
         # Its slopes go with it, or each would be the next peak.
-        taken[box] |= ndimage.maximum_filter(part, 3)
+        taken[box] |= dilated(part)
         is_own = not is_shoulder and uptake.inside[box][part].mean() > 0.6  # not the edge of an organ
         if is_own and part.sum() >= 0.6 * least_voxels and not _is_vessel(uptake, box, part):
             yield box, part

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
+from threadpoolctl import threadpool_limits
 
 from engine.errors import LeftOut
 from engine.mri import sequences
 from engine.mri.anatomy import Outline, find_anatomy
 from engine.mri.contrast import capped_times_s
+from engine.mri.filters import dilated
 from engine.mri.findings import WHOLE, Breast, Dynamic, Mri
 from engine.mri.grids import Upright, box_around, cropped
 from engine.mri.intake import Confirmed, confirm, select
@@ -36,6 +37,8 @@ class _Seen:
     depth_mm: np.ndarray  # below the skin, on the view's grid
 
 
+# The matrices are small, and BLAS threads that wait for the next would take the cores from ours.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def measure_mri(study: Study, options: Options) -> Mri:
     """Raises `Refusal` when the study cannot be assessed."""
     selection = select(study, options)
@@ -99,7 +102,7 @@ def _correct_motion(confirmed: Confirmed, outline: Outline, outlines: Sequence[O
     """Register the phases to the first post-contrast one, in place, in and just around one breast."""
     volumes, coarse, view = confirmed.volumes, confirmed.coarse, confirmed.view
     near = box_around(outline.mask, view.grid, 6)
-    where = ndimage.maximum_filter(outline.mask[near], 3)
+    where = dilated(outline.mask[near])
     mask = np.zeros_like(outline.mask)
     mask[near] = where
     for other in outlines:

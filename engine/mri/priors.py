@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
+from engine.mri.filters import distance_mm, smoothed
 from engine.mri.findings import Box, Breast, Change, Grid, Mri, Region
-from engine.mri.grids import Upright, box_around, cropped, joined, points_of, smoothed, to_indices
+from engine.mri.grids import Upright, box_around, cropped, joined, points_of, to_indices
 from engine.mri.kinetics import METHOD, least_gain, without_vessels
 from engine.mri.regions import describe_region
 from engine.mri.registration import Warp, local_contrast, register
@@ -106,7 +106,7 @@ def _change(region: Region, breast: Breast, warp: Warp, prior: Breast) -> Change
     place[tuple(voxels.T)] = True
     box = box_around(place, grid, _SURROUNDINGS_MM)
     nearness = np.zeros(grid.shape, np.float32)
-    apart_mm = ndimage.distance_transform_edt(~place[box], grid.spacing_mm)
+    apart_mm = distance_mm(place[box], grid)
     nearness[box] = 1 - apart_mm / _TOLERANCE_MM
     overlaps = [(nearness[old.box][old.mask].clip(0) ** 4).sum() for old in prior.regions]
     # A large neighbour that merely touches the place is no counterpart.

@@ -13,8 +13,9 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import fft, ndimage
 
+from engine.mri.filters import smoothed
 from engine.mri.findings import Grid
-from engine.mri.grids import Upright, as_image, resampled, smoothed, to_indices
+from engine.mri.grids import Upright, as_image, resampled, to_indices
 
 Level = tuple[float, float, int]  # voxel size and window sigma in millimetres, and the number of steps
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from engine.mri.filters import smoothed
 from engine.mri.findings import Grid
-from engine.mri.grids import Upright, resampled, smoothed
+from engine.mri.grids import Upright, resampled
 
 _BLOCK_MM = 8
 _DARK_QUANTILE = 0.2

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
+from engine.mri.filters import dilated, eroded, smoothed
 from engine.mri.findings import Grid
-from engine.mri.grids import Upright, smoothed, voxel_ml
+from engine.mri.grids import Upright, voxel_ml
 
 _UNDER_SKIN_MM = 5.5
 _SUBCUTANEOUS_MM = (3.5, 9)
@@ -29,7 +29,7 @@ def find_gland(
 
     The map starts just under the skin, where even the densest breast has fat.
     """
-    inside = ndimage.minimum_filter(breast, 3) & (depth_mm > _UNDER_SKIN_MM)
+    inside = eroded(breast) & (depth_mm > _UNDER_SKIN_MM)
     layer = breast & (depth_mm > _SUBCUTANEOUS_MM[0]) & (depth_mm < _SUBCUTANEOUS_MM[1])
     gland = np.zeros_like(inside)
     if not (inside.any() and layer.any()):
@@ -54,7 +54,7 @@ def measure_tissue(
     """Regions of concern count towards the volume, and not as background."""
     face_cm2 = voxel_ml(grid) * 10 / grid.spacing_mm
     cut_cm2 = max(face_cm2[axis] * gland.take(end, axis).sum() for axis in range(3) for end in (0, -1))
-    background = gland & ~ndimage.maximum_filter(lesions, 3)
+    background = gland & ~dilated(lesions)
     enough = background.sum() * voxel_ml(grid) >= _LEAST_GLAND_ML
     return Tissue(
         volume_ml=float(gland.sum() * voxel_ml(grid)) if cut_cm2 < _CUT_OFF_CM2 else None,
