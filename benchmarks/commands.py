@@ -1,14 +1,13 @@
 """How quickly `--help` starts, and how `assess` copes with a folder of many studies."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benchmarks.memory import cost_of
 from benchmarks.timing import Row, alternate, tenfold_row
 from engine.pools import usable_cores
 from tests.system.programs import breastrisk
@@ -37,16 +36,13 @@ def start_row(*arguments: object) -> Row:
 
 
 def _assess(folders: list[Path], out: Path) -> float:
-    start = time.perf_counter()
-    process = subprocess.Popen(breastrisk("assess", *folders, "--json", "--out", out), stdout=subprocess.PIPE)
-    answers = process.stdout.read().count(b'"status": "assessed"')
-    usage = os.wait4(process.pid, 0)[2]
-    wall_s = time.perf_counter() - start
+    cost = cost_of(breastrisk("assess", *folders, "--json", "--out", out))
+    answers = cost.output.count(b'"status": "assessed"')
     if answers != len(folders):
         raise SystemExit(f"Only {answers} of {len(folders)} studies were assessed.")
-    busy = (usage.ru_utime + usage.ru_stime) / wall_s / usable_cores()
-    print(f"{answers} studies: cores {busy:.0%} busy, at most {usage.ru_maxrss // 1024} MB a process")
-    return wall_s
+    busy = cost.cpu_s / cost.wall_s / usable_cores()
+    print(f"{answers} studies: cores {busy:.0%} busy, at most {cost.peak_mb:.0f} MB a process")
+    return cost.wall_s
 
 
 def _folder_row() -> Row:

@@ -23,15 +23,17 @@ from engine.study import read_studies
 from training.phantoms.identity import write
 from training.phantoms.mammography import mammogram
 
+ROOT = Path(__file__).resolve().parents[1]
 MEMORY_LIMIT_MB = 600
 # The peak that getrusage reports would include this process's, which has loaded torch.
 _PEAK_ALONE = """
-import re, sys
+import sys
+from benchmarks.memory import peak_memory_mb
 from engine.mammography.measure import Options, measure_mammogram
 from engine.study import read_studies
 for study in read_studies(sys.argv[1:]):
     measure_mammogram(study, Options())
-print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024)
+print(round(peak_memory_mb()))
 """
 
 
@@ -45,7 +47,7 @@ def rows() -> list[Row]:
             write(mammogram(0, look="crisp", spacing_mm=0.1), everything / "phantom")
         works = [partial(network, view), *(partial(_measure, folder) for folder in everything.iterdir())]
         turns = [[_cpu_seconds(work) for work in works] for _ in range(3)]
-        peak_mb = int(subprocess.check_output([sys.executable, "-c", _PEAK_ALONE, everything]))
+        peak_mb = int(subprocess.check_output([sys.executable, "-c", _PEAK_ALONE, everything], cwd=ROOT))
     print(f"Density takes at most {peak_mb} MB in a process of its own.", file=sys.stderr)
     if peak_mb >= MEMORY_LIMIT_MB:
         raise AssertionError(f"Density takes {peak_mb} MB, and the limit is {MEMORY_LIMIT_MB}.")

@@ -1,10 +1,7 @@
 """`breastrisk evaluate` on a million scored exams, and DeLong's interval beside the usual fast form."""
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +10,7 @@ from scipy.stats import rankdata
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benchmarks.memory import cost_of
 from benchmarks.timing import Row, alternate
 from training.evaluation.auc import delong
 
@@ -43,16 +41,12 @@ def whole_command(exams: pd.DataFrame) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         exams.to_csv(table := Path(folder, "scores.csv"), index=False)
         columns = ["--score", "score", "--score", "other", "--outcome", "cancer", "--consecutive"]
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "node", "evaluate", str(table), "--out", folder, *columns]
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        wall_s = time.perf_counter() - start
-    peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    if status or peak_gb > LIMIT_GB:
-        raise RuntimeError(f"evaluate ended with status {status} and used {peak_gb:.2f} GB.")
-    used = f"{peak_gb:.2f} GB of {LIMIT_GB}, {usage.ru_utime + usage.ru_stime:.0f} CPU-s"
+        cost = cost_of([sys.executable, "-m", "node", "evaluate", table, "--out", folder, *columns])
+    used = f"{cost.peak_mb / 1000:.2f} GB of {LIMIT_GB}, {cost.cpu_s:.0f} CPU-s"
+    if cost.peak_mb > 1000 * LIMIT_GB:
+        raise RuntimeError(f"evaluate used {used}.")
     work = f"Evaluate a million exams ({used})"
-    return Row(work=work, baseline="the limit", ours_s=wall_s, baseline_s=LIMIT_S, target=1)
+    return Row(work=work, baseline="the limit", ours_s=cost.wall_s, baseline_s=LIMIT_S, target=1)
 
 
 def fast_delong(score: np.ndarray, cancer: np.ndarray) -> tuple[float, float]:

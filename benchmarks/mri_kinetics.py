@@ -6,7 +6,6 @@ python benchmarks/mri_kinetics.py --scaling   time and memory, up to 512 × 512 
 """
 
 import argparse
-import resource
 import sys
 import tempfile
 import time
@@ -22,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import engine
 from benchmarks import shared_data
+from benchmarks.memory import peak_memory_mb
 from benchmarks.mri_exams import NAMES, anatomy_of, real_exam, smooth_warp, warped
 from benchmarks.timing import HEADER, Row, alternate
 from engine.mri.grids import Upright, as_image, resampled
@@ -145,7 +145,7 @@ def _cost(folder: Path) -> tuple[float, float]:
     """CPU seconds and the peak of memory in GB, for a process that does nothing else."""
     start = time.process_time()
     assess([folder])
-    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return time.process_time() - start, peak_memory_mb() / 1000
 
 
 def _print_scaling() -> None:

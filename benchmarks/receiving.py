@@ -14,9 +14,10 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from benchmarks.memory import peak_memory_mb
 from benchmarks.timing import Row, alternate
 from tests.node.senders import copy_of
-from tests.system.programs import NO_WORKER, Network, Orthanc, Serve, memory_mb, storescu
+from tests.system.programs import NO_WORKER, Network, Orthanc, Serve, storescu
 from training.phantoms import mammography, mri
 from training.phantoms.identity import write
 
@@ -55,7 +56,7 @@ def rows() -> list[Row]:
         _times(views[:1], ports, rounds=1)  # the listener has started after this
         large, many = _times(views, ports, ROUNDS), _times(slices, ports, 3)
         as_installed_s = _times(slices, {"plain": plain.port}, rounds=1)["plain"]
-        peak_mb = memory_mb(node.process_of("listener"), "VmHWM")
+        peak_mb = peak_memory_mb(node.process_of("listener"))
     print(f"The listener's peak memory was {peak_mb:.0f} MB.", file=sys.stderr)
     mammogram, exam = "receiving a 109 MB mammogram, durably", f"receiving a {SLICES:,}-slice MRI, durably"
     nodelay = "Orthanc with TCP_NODELAY=1"

@@ -13,12 +13,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benchmarks.memory import peak_memory_mb
 from benchmarks.timing import Row, alternate, tenfold_row
 from node.ledger import Ledger, State
 from tests.node.rig import mammogram
 from tests.node.senders import give
 from tests.node.test_ledger import fill
-from tests.system.programs import NO_WORKER, ONE_WORKER, Serve, breastrisk, free_port, memory_mb, wait_for
+from tests.system.programs import NO_WORKER, ONE_WORKER, Serve, breastrisk, free_port, wait_for
 
 BACKLOG = 30
 LEDGERS = {"thousand": 1000, "million": 1_000_000}
@@ -32,7 +33,7 @@ def _drain(folder: Path, studies: int) -> float:
     start = time.perf_counter()
     with Serve(folder, config=ONE_WORKER) as node, Ledger(node.data) as ledger:
         wait_for(lambda: ledger.counts()[State.ASSESSED] == studies)
-        print(f"A backlog of {studies}: {memory_mb(node.process.pid, 'VmHWM'):.0f} MB for dispatch")
+        print(f"A backlog of {studies}: {peak_memory_mb(node.process.pid):.0f} MB for dispatch")
     return time.perf_counter() - start
 
 

@@ -1,6 +1,5 @@
 """Texture training at full size on raw phantoms, beside a DataLoader that starts from the DICOM files."""
 
-import mmap
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benchmarks.memory import memory_mb
 from benchmarks.timing import HEADER, Row, alternate
 from engine.devices import choose_device
 from engine.mammography import flavor
@@ -143,8 +143,7 @@ def rows() -> list[Row]:
 
 def feeding_megabytes(loader: Loader, plan: pd.DataFrame) -> float:
     """The most memory that this process holds as the batches go by."""
-    pages = max(int(Path("/proc/self/statm").read_text().split()[1]) for _ in from_cache(loader, plan))
-    return pages * mmap.PAGESIZE / 1e6
+    return max(memory_mb() for _ in from_cache(loader, plan))
 
 
 def curation_seconds(count: int, table: Path) -> float:

@@ -21,6 +21,7 @@ from pathlib import Path
 
 import pydicom
 
+from benchmarks.memory import memory_mb
 from engine.errors import InputError
 from node.ledger import Ledger, State
 
@@ -68,11 +69,6 @@ def dcmtk(name):
 def storescu(port, *paths, options=("-R",), check=True):
     command = [dcmtk("storescu"), *options, "+sd", "+r", "127.0.0.1", str(port), *paths]
     return subprocess.run(command, env=os.environ | {"TCP_NODELAY": "1"}, check=check, capture_output=True)
-
-
-def memory_mb(pid, field="VmRSS"):
-    """VmHWM is the most that it has ever held."""
-    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
 
 
 def is_alive(pid):

@@ -10,6 +10,7 @@ import pydicom
 import pytest
 
 from benchmarks import shared_data
+from benchmarks.memory import peak_memory_mb
 from benchmarks.texture_bundle import fit_bundle
 from engine.errors import InputError
 from engine.mammography.texture.card import REDUCED
@@ -28,7 +29,6 @@ from tests.system.programs import (
     breastrisk,
     free_port,
     is_alive,
-    memory_mb,
     wait_for,
 )
 from training.phantoms.identity import write
@@ -133,10 +133,10 @@ def check_processes(node):
     for pid in (node.process.pid, *node.processes_of("listener"), *node.processes_of("worker")):
         assert "libtorch" not in Path(f"/proc/{pid}/maps").read_text()
     peaks_mb = {
-        worker.queues[0]: memory_mb(worker.name.rpartition(":")[2], "VmHWM")
+        worker.queues[0]: peak_memory_mb(worker.name.rpartition(":")[2])
         for worker in Spool(node.data).workers()
     }
-    peaks_mb["listener"] = memory_mb(node.process_of("listener"), "VmHWM")
+    peaks_mb["listener"] = peak_memory_mb(node.process_of("listener"))
     print(peaks_mb)
     assert all(peaks_mb[part] < most for part, most in (("listener", 200), ("MG", 2000), ("MR", 4000)))
 

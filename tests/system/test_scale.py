@@ -12,6 +12,7 @@ import pytest
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 from pynetdicom import ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, build_context
 
+from benchmarks.memory import memory_mb, peak_memory_mb
 from node.ledger import Ledger, State
 from node.listener.intake import Status
 from node.spool import Spool
@@ -25,7 +26,6 @@ from tests.system.programs import (
     Redis,
     breastrisk,
     cap_memory,
-    memory_mb,
     wait_for,
 )
 from tests.system.relay import Relay
@@ -52,7 +52,7 @@ def check_flat(before, after):
 
 
 def check_listener_is_small(node):
-    peak_mb = memory_mb(node.process_of("listener"), "VmHWM")
+    peak_mb = peak_memory_mb(node.process_of("listener"))
     print(f"The listener's peak was {peak_mb:.0f} MB.")
     assert peak_mb < 200
 
