@@ -89,6 +89,11 @@ def choice(spellings: Mapping[str, Any], dtype: str = "object") -> CellType:
     return CellType(dtype, lambda _: parse)
 
 
+def plain_id(identifier: str) -> str:
+    """In capitals and without leading zeros, since exports and spreadsheets change both."""
+    return identifier.upper().lstrip("0") or identifier
+
+
 def _identifier(cell: str) -> str:
     if _ROUNDED_BY_SPREADSHEET.fullmatch(cell):
         raise ValueError("an identifier: a spreadsheet has rounded it. Format the column as text")

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     from engine.tables import Column, Problem
 
+UNREADABLE_ROW = "her row in the clinical table is faulty, or its patient ID has lost its leading zeros"
+
 
 class Race(StrEnum):
     WHITE = "white"
@@ -51,7 +53,7 @@ class ClinicalRow(BaseModel):
     menarche_age_years: float | None = None
     has_given_birth: bool | None = None
     first_birth_age_years: float | None = None
-    unreadable: bool = False  # she has a row, but it is faulty: it may hold a reason to give no risk
+    unreadable: bool = False  # a row that is faulty, or perhaps not hers, may hold a reason to give no risk
 
     def birads(self, side: Side) -> int | None:
         return self.birads_left if side is Side.LEFT else self.birads_right
@@ -110,7 +112,7 @@ def clinical_columns() -> dict[str, "Column"]:
 class ClinicalTable:
     """Rows are matched by patient ID and accession number. A row with no accession number is her history."""
 
-    rows: "pd.DataFrame"  # good and bad alike, sorted and indexed by patient ID
+    rows: "pd.DataFrame"  # good and bad alike, sorted and indexed by patient ID in capitals
     problems: tuple["Problem", ...]
 
     @classmethod
@@ -123,7 +125,7 @@ class ClinicalTable:
         rows = pd.concat([table.rows.assign(unreadable=False), table.bad_rows.assign(unreadable=True)])
         for side in Side:
             rows[f"birads_{side}"] = rows[f"birads_{side}"].fillna(rows["birads"])
-        rows = rows.drop_duplicates()
+        rows = rows.assign(patient_id=rows["patient_id"].astype("str").str.upper()).drop_duplicates()
         problems = list(table.problems)
         for message, faulty in _contradictions(rows).items():
             lines = rows.index[faulty.fillna(False)]
@@ -136,14 +138,16 @@ class ClinicalTable:
         self, patient_id: str, accession_number: str, exam_date: date | None = None
     ) -> ClinicalRow | None:
         """Her row for this exam, with its gaps filled from her history; None when the table lacks her."""
-        found = self.rows.loc[patient_id:patient_id]
-        hers = [_known(row) for row in found.astype(object).where(found.notna(), None).to_dict("records")]
+        exact = self._rows_of(patient_id.upper())
+        hers = exact or self._rows_of(cells.plain_id(patient_id))
         if not hers:
             return None
         history = [row for row in hers if not row.keys() & {"accession_number", "exam_date"}]
         this_exam = [row for row in hers if _is_of_exam(row, accession_number, exam_date)]
+        # Without its zeros an ID may be another woman's, unless a row also names this exam.
+        in_doubt = not exact and all(row in history for row in this_exam)
         # A faulty row of another exam may be the one that holds her cancer.
-        if any(row["unreadable"] for row in hers):
+        if in_doubt or any(row["unreadable"] for row in hers):
             implant = any(row.get("implant") for row in history + this_exam)
             return ClinicalRow(unreadable=True, implant=implant or None)
         known = {key: value for row in history for key, value in row.items() if key not in _OF_ONE_EXAM}
@@ -153,6 +157,10 @@ class ClinicalTable:
         for row in this_exam:
             known |= row
         return _typed(known)
+
+    def _rows_of(self, patient_id: str) -> list[dict]:
+        found = self.rows.loc[patient_id:patient_id]
+        return [_known(row) for row in found.astype(object).where(found.notna(), None).to_dict("records")]
 
 
 def _typed(row: dict) -> ClinicalRow:
@@ -165,12 +173,13 @@ def _known(row: dict) -> dict:
 
 def _is_of_exam(row: dict, accession_number: str, exam_date: date | None) -> bool:
     if "accession_number" in row:
-        return row["accession_number"] == accession_number
+        return cells.plain_id(row["accession_number"]) == cells.plain_id(accession_number)
     return row["exam_date"].date() == exam_date if "exam_date" in row else not accession_number
 
 
 def _contradictions(rows: "pd.DataFrame") -> dict[str, "pd.Series"]:
-    exams = rows.assign(exam_date=rows["exam_date"].where(rows["accession_number"].isna()))
+    accession = rows["accession_number"].map(cells.plain_id, na_action="ignore")
+    exams = rows.assign(accession_number=accession, exam_date=rows["exam_date"].where(accession.isna()))
     first_birth = rows["first_birth_age_years"]
     return {
         "another row says something else of the same woman and exam": exams.duplicated(

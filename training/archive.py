@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from pydicom import Dataset
 
+from engine.cells import plain_id
 from engine.study import Instance, StoredStudy, index_studies, walk
 from training.progress import console, track
 
@@ -33,8 +34,8 @@ def match_studies(rows: pd.DataFrame, studies: Sequence[StoredStudy]) -> pd.Data
     by_key: dict[tuple[str, object], list[StoredStudy]] = defaultdict(list)
     for study in studies:
         by_key["uid", study.uid].append(study)
-        by_key["accession", _unpadded(study.accession_number)].append(study)
-        by_key[_unpadded(study.patient_id), study.date].append(study)
+        by_key["accession", plain_id(study.accession_number)].append(study)
+        by_key[plain_id(study.patient_id), study.date].append(study)
 
     named = rows.reindex(columns=["patient_id", "study_uid", "accession_number", "exam_date"])
     candidates = [by_key.get(_key(*row), []) for row in named.itertuples(index=False, name=None)]
@@ -51,12 +52,12 @@ def _key(patient_id: str, study_uid: Any, accession_number: Any, exam_date: Any)
     if pd.notna(study_uid):
         return "uid", study_uid
     if pd.notna(accession_number):
-        return "accession", _unpadded(accession_number)
-    return _unpadded(patient_id), exam_date.date() if pd.notna(exam_date) else pd.NaT
+        return "accession", plain_id(accession_number)
+    return plain_id(patient_id), exam_date.date() if pd.notna(exam_date) else pd.NaT
 
 
 def _of_woman(studies: Iterable[StoredStudy], patient_id: str) -> list[StoredStudy]:
-    return [study for study in studies if _unpadded(study.patient_id) == _unpadded(patient_id)]
+    return [study for study in studies if plain_id(study.patient_id) == plain_id(patient_id)]
 
 
 def _choose(found: list[StoredStudy], hers: list[StoredStudy]) -> tuple[StoredStudy | None, str | None]:
@@ -65,8 +66,3 @@ def _choose(found: list[StoredStudy], hers: list[StoredStudy]) -> tuple[StoredSt
     if hers:
         return None, "several studies in the folder fit"
     return None, "the study is another patient's" if found else "no study in the folder"
-
-
-def _unpadded(identifier: str) -> str:
-    """Spreadsheets drop leading zeros."""
-    return identifier.lstrip("0") or identifier

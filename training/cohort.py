@@ -97,9 +97,8 @@ def with_woman_and_weight(table: Table) -> pd.DataFrame:
     return rows.assign(woman=woman_of(rows), weight=rows["weight"] if "weight" in table.present else 1.0)
 
 
-def woman_of(rows: pd.DataFrame) -> pd.Series:
-    """Her ID in capitals and without leading zeros, since exports and spreadsheets change both."""
-    return rows["patient_id"].astype("str").str.upper().str.lstrip("0")
+def woman_of(rows: pd.DataFrame, column: str = "patient_id") -> pd.Series:
+    return rows[column].map(cells.plain_id, na_action="ignore").astype("str")
 
 
 def without_faults(

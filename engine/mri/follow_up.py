@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from engine.bundle import Thresholds
-from engine.clinical import ClinicalRow
+from engine.clinical import UNREADABLE_ROW, ClinicalRow
 from engine.mri.scores import FollowUp, RiskGroup
 from engine.study import Patient
 from engine.terms import Side
@@ -24,7 +24,7 @@ def why_no_score(side: Side, patient: Patient, clinical: ClinicalRow, *, one_yea
     """Why this breast may have no one-year score, or else no diagnostic score; None when it may."""
     birads = clinical.birads(side) if one_year else None
     reasons = {
-        "her row in the clinical table cannot be read": clinical.unreadable,
+        UNREADABLE_ROW: clinical.unreadable,
         "she has a known cancer": clinical.known_cancer or 6 in map(clinical.birads, Side),
         "the clinical table or the exam's headers mention an implant": clinical.implant,
         "the model is for women": patient.sex == "M",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from engine.clinical import ClinicalRow, Race
+from engine.clinical import UNREADABLE_ROW, ClinicalRow, Race
 from engine.risk import bcsc, gail
 from engine.risk.gail import NO_BIRTHS, Group
 from engine.study import Patient
@@ -53,7 +53,7 @@ def reason_for_no_risk(patient: Patient, clinical: ClinicalRow, *, is_screening:
     if patient.sex in ("M", "O"):
         return "the models are for women"
     if clinical.unreadable:
-        return "her row in the clinical table is faulty"
+        return UNREADABLE_ROW
     if clinical.has_had_cancer:
         return "she has had breast cancer"
     if not is_screening:

@@ -18,8 +18,27 @@ def test_a_row_needs_both_her_id_and_the_accession_number(table_of):
     table = table_of("patient_id,accession_number,birads", "007,A1,2", "7,A2,4a")
     assert table.row_for("007", "A1") == ClinicalRow(birads_left=2, birads_right=2)
     assert table.row_for("007", "A2") == ClinicalRow()
-    assert table.row_for("07", "A1") is None
+    assert table.row_for("70", "A1") is None
     assert table.row_for("", "A1") is None
+
+
+def test_a_table_that_lost_its_zeros_or_its_case_gives_the_same_row(table_of):
+    header = "patient_id,accession_number,earlier_cancer,birads"
+    clean, saved = table_of(header, "007X,,yes,", "007X,0A1,,2"), table_of(header, "7x,,yes,", "7X,a1,,2")
+    expected = ClinicalRow(earlier_cancer=True, birads_left=2, birads_right=2)
+    assert clean.row_for("007X", "0A1") == saved.row_for("007X", "0A1") == expected
+
+
+@pytest.mark.parametrize("accession_number", ["A2", ""])
+def test_an_id_without_its_zeros_is_in_doubt_unless_a_row_names_the_exam(table_of, accession_number):
+    table = table_of("patient_id,accession_number,earlier_cancer", "7,,yes", "7,A1,")
+    assert table.row_for("007", accession_number) == ClinicalRow(unreadable=True)
+    assert table.row_for("7", accession_number) == ClinicalRow(earlier_cancer=True)
+    assert table.row_for("008", accession_number) is None
+
+
+def test_two_spellings_of_one_accession_number_must_agree(table_of):
+    assert table_of("patient_id,accession_number,birads", "1,01,2", "1,1,4").row_for("1", "01").unreadable
 
 
 def test_her_history_fills_every_exam_but_carries_no_reading(table_of):

@@ -67,7 +67,7 @@ def test_an_unread_exam_gets_a_conditional_score_and_no_interval(group):
         (WOMAN, ClinicalRow(known_cancer=True), "known cancer"),
         (WOMAN, read_as(1, 6), "known cancer"),
         (WOMAN, ClinicalRow(implant=True), "implant"),
-        (WOMAN, ClinicalRow(unreadable=True), "cannot be read"),
+        (WOMAN, ClinicalRow(unreadable=True), "is faulty"),
         (replace(WOMAN, sex="M"), ClinicalRow(), "for women"),
     ],
 )

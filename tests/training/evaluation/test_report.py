@@ -203,3 +203,8 @@ def test_no_small_odd_table_breaks_the_figures(tmp_path_factory, rows):
     figures = compute_figures(scored, Targets())
     assert summarise(figures)
     assert not re.search(r"\b(nan|inf)\b", repr(figures))
+
+
+def test_an_id_without_its_leading_zeros_or_in_another_case_is_the_same_woman(tmp_path):
+    scored = read(tmp_path, "woman,score,cancer\n007a,1,0\n7A,2,0\n8,3,0\n9,4,1\n10,5,1\n")
+    assert scored.rows["woman"].nunique() == 4
