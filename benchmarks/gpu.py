@@ -6,7 +6,7 @@ the script, and its times mean nothing.
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
@@ -23,7 +23,7 @@ from engine.mri.networks.streaming import StreamingUNet
 SIZES = {"cuda": ((1194, 938), (112, 509, 509)), "cpu": ((150, 118), (24, 45, 45))}
 MAMMOGRAM_S, MRI_S = 0.05, 1.0  # the most that each may take on an H100
 ROUNDS = 7
-BASELINE = "plain PyTorch with autocast"
+BASELINE, PLAIN, ALLOWED = "plain PyTorch with autocast", "plain PyTorch in fp32", "the time allowed"
 
 
 def random_network(seed: int, views: Tensor) -> TextureNetwork:
@@ -60,21 +60,31 @@ def texture_rows(device: torch.device) -> list[Row]:
     networks = [random_network(seed, exams[0][:2, :256, :256]) for seed in range(5)]
     full = FastEnsemble(networks, shape, device)
     half = FastEnsemble(networks, shape, device, half_precision_of(device) or torch.float32)
-    networks = [network.to(device) for network in networks]
+    networks = [network.to(device, memory_format=torch.channels_last) for network in networks]
 
     def plain(views: Tensor) -> Tensor:
         views = views.to(device)
-        with torch.autocast(device.type, enabled=device.type == "cuda"):
-            return torch.stack([network(views) for network in networks], 1).cpu()
+        return torch.stack([network(views) for network in networks], 1).cpu()
 
-    def in_turn(ensemble: Callable[[Tensor], Tensor]) -> Callable[[], Tensor]:
-        return map(ensemble, exams).__next__
-
+    ensembles = {
+        "half": half,
+        "fp32": full,
+        BASELINE: _tuned(plain, device),
+        PLAIN: _tuned(plain, device, False),
+    }
+    seconds = _timed({name: map(run, exams).__next__ for name, run in ensembles.items()}, device)
+    seconds[ALLOWED] = MAMMOGRAM_S
     work = f"texture ensemble, four views of {shape[0]}×{shape[1]}"
-    contenders = {"ours": in_turn(half), "plain": in_turn(plain)}
+    aims = [("half", BASELINE, 2), ("half", PLAIN, 10), ("half", ALLOWED, 1), ("fp32", ALLOWED, 1)]
     return [
-        *_rows(f"{work}, half precision", contenders, device, MAMMOGRAM_S),
-        _rows(f"{work}, fp32", {"ours": in_turn(full), "plain": in_turn(plain)}, device, MAMMOGRAM_S)[1],
+        Row(
+            work=f"{work}, {ours}",
+            baseline=other,
+            ours_s=seconds[ours],
+            baseline_s=seconds[other],
+            target=aim,
+        )
+        for ours, other, aim in aims
     ]
 
 
@@ -85,19 +95,25 @@ def unet_rows(device: torch.device) -> list[Row]:
     channels, masks = torch.randn(3, *shape).numpy(), unet.breasts(shape)
     contenders = {
         "ours": lambda: [streaming.logits(channels, mask) for mask in masks],
-        "plain": torch.autocast(device.type)(lambda: unet.in_slabs(network, channels)),
+        BASELINE: _tuned(lambda: unet.in_slabs(network, channels), device),
     }
-    return _rows(f"U-Net over {'×'.join(map(str, shape))} voxels", contenders, device, MRI_S)
-
-
-def _rows(work: str, contenders: dict, device: torch.device, budget_s: float) -> list[Row]:
-    alternate(contenders, rounds=1)
-    seconds = alternate(contenders, rounds=ROUNDS if device.type == "cuda" else 1)
-    work = f"{work}, {torch.cuda.get_device_name(device) if device.type == 'cuda' else 'CPU'}"
+    seconds = _timed(contenders, device) | {ALLOWED: MRI_S}
+    work = f"U-Net over {'×'.join(map(str, shape))} voxels, fp32"
     return [
-        Row(work=work, baseline=BASELINE, ours_s=seconds["ours"], baseline_s=seconds["plain"], target=2),
-        Row(work=work, baseline="the time allowed", ours_s=seconds["ours"], baseline_s=budget_s, target=1),
+        Row(work=work, baseline=other, ours_s=seconds["ours"], baseline_s=seconds[other], target=aim)
+        for other, aim in ((BASELINE, 2), (ALLOWED, 1))
     ]
+
+
+def _tuned(plain: Callable, device: torch.device, autocast: bool = True) -> Callable:
+    """With the kernels that cuDNN finds fastest, and in fp32 without rounding to TF32."""
+    searching = torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False)
+    return searching(torch.autocast(device.type, enabled=autocast and device.type == "cuda")(plain))
+
+
+def _timed(contenders: Mapping[str, Callable], device: torch.device) -> dict[str, float]:
+    alternate(contenders, rounds=1)
+    return alternate(contenders, rounds=ROUNDS if device.type == "cuda" else 1)
 
 
 def rows(device: str = "cuda") -> list[Row]:

@@ -40,19 +40,20 @@ from training.texture.recipe import NO_WEIGHTS, Fitting, Recipe
 
 DETECTOR_SPACING_MM = 0.085
 DEVICE = choose_device()
-# A CPU takes seconds for each view, whatever the batch, so it gets a few. Rounds repeat one woman's four.
-VIEWS, BATCH_SIZE = (4, 2) if DEVICE.type == "cpu" else (480, Fitting().batch_size)
+LOADED_VIEWS = 48 if DEVICE.type == "cpu" else 480  # one woman's four, over and over
+# A CPU takes seconds to learn from each view, whatever the batch, so it gets a few.
+TRAINED_VIEWS, BATCH_SIZE = (4, 2) if DEVICE.type == "cpu" else (LOADED_VIEWS, Fitting().batch_size)
 RECIPE = Recipe(fitting=Fitting(initial_weights=NO_WEIGHTS, batch_size=BATCH_SIZE))
 ALL_VIEWS = sum(VIEWS_OF.values())
 type Batches = Iterable[tuple[Tensor, Tensor]]
 
 
 class FromFiles(Dataset):
-    def __init__(self, paths: list[Path]) -> None:
-        self.paths = paths
+    def __init__(self, paths: list[Path], views: int) -> None:
+        self.paths, self.views = paths, views
 
     def __len__(self) -> int:
-        return VIEWS
+        return self.views
 
     def __getitem__(self, index: int) -> tuple[Tensor, bool]:
         instance = Instance.read(self.paths[index % len(self.paths)])
@@ -74,7 +75,7 @@ def cached_views(folder: Path) -> tuple[Loader, pd.DataFrame]:
     views = cache.entry(files[0]).views.values()
     intensity = Intensity.pooled([view.moments for view in views])
     statistics = Statistics(training=intensity, devices={view.device: intensity for view in views})
-    women = pd.DataFrame({"file": files * (VIEWS // len(views)), "views": ALL_VIEWS})
+    women = pd.DataFrame({"file": files * (LOADED_VIEWS // len(views)), "views": ALL_VIEWS})
     plan = epoch_plan(list_views(women, "views"), 0, 0, "")
     return Loader(cache, statistics, DEVICE), plan.assign(is_cancer=plan["place"] % 2 == 0)
 
@@ -86,13 +87,17 @@ def from_cache(loader: Loader, plan: pd.DataFrame) -> Iterator[tuple[Tensor, Ten
 def timed_rows(folder: Path, loader: Loader, plan: pd.DataFrame) -> list[Row]:
     """Each contender returns a number from the device, and so waits for it."""
     on_gpu, workers = DEVICE.type == "cuda", torch.get_num_threads()
-    from_files = DataLoader(
-        FromFiles(sorted(folder.rglob("*.dcm"))),
-        BATCH_SIZE,
-        num_workers=workers,
-        persistent_workers=True,
-        pin_memory=on_gpu,
-    )
+    paths = sorted(folder.rglob("*.dcm"))
+    from_files = {
+        views: DataLoader(
+            FromFiles(paths, views),
+            BATCH_SIZE,
+            num_workers=workers,
+            persistent_workers=True,
+            pin_memory=on_gpu,
+        )
+        for views in {LOADED_VIEWS, TRAINED_VIEWS}
+    }
     learner, plain = Learner(RECIPE.fitting, DEVICE), TextureNetwork().to(DEVICE)
     optimiser = torch.optim.Adam(plain.parameters(), RECIPE.fitting.learning_rate)
 
@@ -114,25 +119,30 @@ def timed_rows(folder: Path, loader: Loader, plan: pd.DataFrame) -> list[Row]:
     first = next(from_cache(loader, plan))
     for step in (learner.step, plain_step):
         step(*first)
-    through(no_step, from_files)
+    for batches in from_files.values():
+        through(no_step, batches)
     seconds = alternate(
         {
             "feed": lambda: through(no_step, from_cache(loader, plan)),
-            "feed from files": lambda: through(no_step, from_files),
-            "train": lambda: through(learner.step, from_cache(loader, plan)),
-            "train from files": lambda: through(plain_step, from_files),
+            "feed from files": lambda: through(no_step, from_files[LOADED_VIEWS]),
+            "train": lambda: through(learner.step, from_cache(loader, plan[:TRAINED_VIEWS])),
+            "train from files": lambda: through(plain_step, from_files[TRAINED_VIEWS]),
         },
         rounds=2,
     )
-    work = f"texture training on {DEVICE.type}, {VIEWS} views"
     comparisons = [
-        (work, "plain DataLoader and plain PyTorch", "train", "train from files", 2),
-        (f"{work}: loading and augmenting alone", "plain DataLoader", "feed", "feed from files", 2),
-        (f"{work}: loading and augmenting alone", "our whole training steps", "feed", "train", 10),
+        (f"texture training, {TRAINED_VIEWS} views", "plain DataLoader and plain PyTorch", "train"),
+        (f"loading and augmenting alone, {LOADED_VIEWS} views", "plain DataLoader", "feed"),
     ]
     return [
-        Row(work=name, baseline=baseline, ours_s=seconds[ours], baseline_s=seconds[theirs], target=target)
-        for name, baseline, ours, theirs, target in comparisons
+        Row(
+            work=work,
+            baseline=baseline,
+            ours_s=seconds[ours],
+            baseline_s=seconds[f"{ours} from files"],
+            target=2,
+        )
+        for work, baseline, ours in comparisons
     ]
 
 
