@@ -29,7 +29,10 @@ def conclude(
     # A failure leaves no fingerprint, so that sending the study again is another try.
     seen = {"inputs": "" if manifest.give_up else manifest.inputs, "clinical": digest(manifest.clinical)}
     earlier = ledger.result(study.id)
-    if assessment.modality is None and not manifest.give_up:
+    unrelated = assessment.modality is None and not manifest.give_up
+    if unrelated and earlier:
+        progress.keep_result(ledger, study, "what arrived later is no mammogram or breast MRI")
+    elif unrelated:
         progress.close(ledger, study, State.IGNORED, NOT_A_BREAST_STUDY)
     elif earlier and _says_the_same(result, earlier, by_request=not study.inputs):
         why = "the images used and the patient's details are the same"

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -23,6 +23,10 @@ _ORDINAL = re.compile(r"\bph(\d+)/|\b(\d+)(?:st|nd|rd|th) (?:pass|post|phase)", 
 ORDER_UNKNOWN = (
     "The phase order is unknown: neither times nor numbers tell in which order the phases were taken. "
     "Send the original series from the scanner."
+)
+_UNLABELLED_PARTS = (
+    "The dynamic series has several images for each slice and time, and does not say which is which. "
+    "For a Dixon sequence, send the water images as a series of their own."
 )
 
 
@@ -119,6 +123,9 @@ def _phases_of_series(slices: Slices) -> list[Phase]:
     repeated = median_low(map(len, slices)) > median_low(map(len, best))
     if repeated and (median_low(map(len, best)) == 1 or any(image.acquired_s is None for image in every)):
         raise Refusal(Reason.PHASE_ORDER_UNKNOWN, ORDER_UNKNOWN)
+    in_one_object = [max(Counter(image.frame.instance for image in images).values()) for images in slices]
+    if median_low(in_one_object) > median_low(map(len, best)):
+        raise Refusal(Reason.PHASE_ORDER_UNKNOWN, _UNLABELLED_PARTS)
     return _threaded(best)
 
 

@@ -116,6 +116,17 @@ def test_one_late_image_never_supersedes_a_result_whose_images_were_deleted(node
     assert "send the whole study" in node.ledger.timeline(node.study.id)[-1].detail
 
 
+def test_a_late_note_leaves_a_refusal_whose_images_were_deleted_as_it_is(node, pacs):
+    views = spoiled(mammogram())
+    again(node, views)
+    reason = node.study.reason
+    node.expire(after_days=15)
+    note = copy.deepcopy(views[0])
+    note.SOPInstanceUID, note.SOPClassUID, note.Modality = uid.generate_uid(), uid.BasicTextSRStorage, "SR"
+    again(node, [note])
+    assert (len(pacs.attempts), node.study.state, node.study.reason) == (1, State.NOT_ASSESSED, reason)
+
+
 def test_a_study_sent_again_after_its_images_were_deleted_sends_nothing_new(node, pacs, views):
     node.expire(after_days=15)
     again(node, views)

@@ -108,6 +108,21 @@ def test_of_a_dixon_sequence_the_water_images_are_used(exam, take_in):
     np.testing.assert_array_equal(take_in(fat + water).volumes, exam.phases)
 
 
+def test_frames_of_one_object_that_share_place_and_time_are_no_copies(exam, refusal):
+    """They are Dixon parts without a label, and the last of them may be the fat image."""
+    [image] = exam.datasets(layout=Layout.ENHANCED)
+    image.PixelData += (image.pixel_array // 3).tobytes()
+    image.PerFrameFunctionalGroupsSequence = [*image.PerFrameFunctionalGroupsSequence] * 2
+    image.NumberOfFrames *= 2
+    assert "several images for each slice and time" in refusal([image]).message
+
+
+def test_an_enhanced_object_sent_twice_counts_once(exam, take_in):
+    [image], [again] = (exam.datasets(layout=Layout.ENHANCED) for _ in range(2))
+    again.SOPInstanceUID = uid.generate_uid()
+    np.testing.assert_array_equal(take_in([image, again]).volumes, exam.phases)
+
+
 def test_dixon_water_images_come_before_the_echoes_that_they_were_made_from(exam, take_in):
     water = changed(
         exam.datasets(layout=Layout.ONE_SERIES),
