@@ -122,7 +122,7 @@ def _correct_edge(images: Tensor, depth: Tensor, ceiling: Tensor, spacing_mm: fl
     sums.index_add_(1, cell, weighed * (1 - ring.frac()))
     sums.index_add_(1, cell + rows * columns, weighed * ring.frac())
     width = images.new_tensor(NEIGHBOURHOOD_MM / CELL_MM)
-    total, count = _blur(sums.view(2, len(images), RINGS + 1, rows, columns), width, (rows, columns))
+    total, count = _blur(sums.view(2, len(images), RINGS + 1, rows, columns).unbind(), width, (rows, columns))
     means = total / count
     level = means[:, RINGS - 1].minimum(ceiling)
     log_gain = (level[:, None] / means).log().nan_to_num(0, 0, 0).clamp(min=0).flatten(0, 1)
@@ -138,20 +138,21 @@ def _enhance(
     """Step 4, equation 2. The low-pass, of Gaussian `width` in pixels, takes in breast pixels alone."""
     shape = images.shape[1:]
     rows, columns = (min(size, int(size * spacing_mm / LOW_PASS_GRID_MM) + 2) for size in shape)
-    total, count = (_blur(layer, width, (rows, columns)) for layer in (images, breast.float()))
+    total, count = _blur((images, breast.float()), width, (rows, columns))
     low_pass = F.interpolate(
         (total / count.clamp(min=1e-6))[None], shape, mode="bilinear", align_corners=True
     )
     return (images * (gamma + delta * (images - low_pass[0]))).clamp(0, 1)
 
 
-def _blur(layers: Tensor, width: Tensor, shape: tuple[int, int]) -> Tensor:
-    """Gaussian-weighted sums over the last two axes, at `shape` evenly spaced points."""
+def _blur(layers: Sequence[Tensor], width: Tensor, shape: tuple[int, int]) -> list[Tensor]:
+    """Gaussian-weighted sums over each layer's last two axes, at `shape` evenly spaced points."""
 
     def weights(points: int, size: int) -> Tensor:
-        centres = torch.linspace(0, size - 1, points, device=layers.device)
-        distance = (centres[:, None] - torch.arange(size, device=layers.device)) / width
+        centres = torch.linspace(0, size - 1, points, device=width.device)
+        distance = (centres[:, None] - torch.arange(size, device=width.device)) / width
         # Cut off, since products of the far tails are denormal numbers, which a CPU is slow at.
         return torch.exp(-0.5 * distance.square().clamp(max=36)) * (distance.abs() < 6)
 
-    return weights(shape[0], layers.shape[-2]) @ layers @ weights(shape[1], layers.shape[-1]).mT
+    down, across = map(weights, shape, layers[0].shape[-2:])
+    return [down @ layer @ across.mT for layer in layers]

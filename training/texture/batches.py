@@ -99,9 +99,9 @@ def moved(images: Tensor, heights: Sequence[int], rules: Augmentation, rng: np.r
     offset = np.array([0 * middle, middle]) - linear[:, 1] * middle * (1 + growth)
     to_unit = np.array([2 / columns, 2 / rows])[:, None]
     per_column, per_row, origin = (
-        images.new_tensor(part.T)[:, None, None]
+        images.new_tensor(part.T)[..., None, None]
         for part in (linear[:, 0] * to_unit, linear[:, 1] * to_unit, offset * to_unit - 1)
     )
-    down, across = (torch.arange(size, device=images.device)[:, None] + 0.5 for size in (rows, columns))
+    down, across = (torch.arange(size, device=images.device) + 0.5 for size in (rows, columns))
     grid = (origin + per_row * down[:, None]) + per_column * across
-    return F.grid_sample(images[:, None], grid, align_corners=False)[:, 0]
+    return F.grid_sample(images[:, None], grid.movedim(1, -1), align_corners=False)[:, 0]
