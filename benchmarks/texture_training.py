@@ -45,6 +45,7 @@ LOADED_VIEWS = 48 if DEVICE.type == "cpu" else 480  # one woman's four, over and
 TRAINED_VIEWS, BATCH_SIZE = (4, 2) if DEVICE.type == "cpu" else (LOADED_VIEWS, Fitting().batch_size)
 RECIPE = Recipe(fitting=Fitting(initial_weights=NO_WEIGHTS, batch_size=BATCH_SIZE))
 ALL_VIEWS = sum(VIEWS_OF.values())
+type Step = Callable[[Tensor, Tensor], Tensor]
 type Batches = Iterable[tuple[Tensor, Tensor]]
 
 
@@ -113,7 +114,7 @@ def timed_rows(folder: Path, loader: Loader, plan: pd.DataFrame) -> list[Row]:
     def no_step(views: Tensor, _: Tensor) -> Tensor:
         return views.to(DEVICE, non_blocking=True)[0, 0, 0]
 
-    def through(step: Callable[[Tensor, Tensor], Tensor], batches: Batches) -> float:
+    def through(step: Step, batches: Batches) -> float:
         return float(sum(starmap(step, batches)))
 
     first = next(from_cache(loader, plan))
@@ -121,28 +122,23 @@ def timed_rows(folder: Path, loader: Loader, plan: pd.DataFrame) -> list[Row]:
         step(*first)
     for batches in from_files.values():
         through(no_step, batches)
-    seconds = alternate(
-        {
-            "feed": lambda: through(no_step, from_cache(loader, plan)),
-            "feed from files": lambda: through(no_step, from_files[LOADED_VIEWS]),
-            "train": lambda: through(learner.step, from_cache(loader, plan[:TRAINED_VIEWS])),
-            "train from files": lambda: through(plain_step, from_files[TRAINED_VIEWS]),
-        },
-        rounds=2,
-    )
-    comparisons = [
-        (f"texture training, {TRAINED_VIEWS} views", "plain DataLoader and plain PyTorch", "train"),
-        (f"loading and augmenting alone, {LOADED_VIEWS} views", "plain DataLoader", "feed"),
-    ]
-    return [
-        Row(
-            work=work,
-            baseline=baseline,
-            ours_s=seconds[ours],
-            baseline_s=seconds[f"{ours} from files"],
-            target=2,
+
+    def row(work: str, baseline: str, ours: Step, theirs: Step, views: int) -> Row:
+        contenders = {
+            "ours": lambda: through(ours, from_cache(loader, plan[:views])),
+            baseline: lambda: through(theirs, from_files[views]),
+        }
+        seconds = alternate(contenders, rounds=5)
+        work = f"{work}, {views} views"
+        return Row(
+            work=work, baseline=baseline, ours_s=seconds["ours"], baseline_s=seconds[baseline], target=2
         )
-        for work, baseline, ours in comparisons
+
+    return [
+        row(
+            "texture training", "plain DataLoader and plain PyTorch", learner.step, plain_step, TRAINED_VIEWS
+        ),
+        row("loading and augmenting alone", "plain DataLoader", no_step, no_step, LOADED_VIEWS),
     ]
 
 
