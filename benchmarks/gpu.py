@@ -23,7 +23,7 @@ from engine.mri.networks.streaming import StreamingUNet
 SIZES = {"cuda": ((1194, 938), (112, 509, 509)), "cpu": ((150, 118), (24, 45, 45))}
 MAMMOGRAM_S, MRI_S = 0.05, 1.0  # the most that each may take on an H100
 ROUNDS = 7
-BASELINE, PLAIN, ALLOWED = "plain PyTorch with autocast", "plain PyTorch in fp32", "the time allowed"
+BASELINE, PLAIN, ALLOWED = "plain PyTorch with autocast", "plain PyTorch, no TF32", "the time allowed"
 
 
 def random_network(seed: int, views: Tensor) -> TextureNetwork:

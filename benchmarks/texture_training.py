@@ -100,10 +100,12 @@ def timed_rows(folder: Path, loader: Loader, plan: pd.DataFrame) -> list[Row]:
         for views in {LOADED_VIEWS, TRAINED_VIEWS}
     }
     learner, plain = Learner(RECIPE.fitting, DEVICE), TextureNetwork().to(DEVICE)
-    optimiser = torch.optim.Adam(plain.parameters(), RECIPE.fitting.learning_rate)
+    if learner.half:
+        plain.to(memory_format=torch.channels_last)
+    optimiser = torch.optim.Adam(plain.parameters(), RECIPE.fitting.learning_rate, fused=True)
 
     def plain_step(views: Tensor, is_cancer: Tensor) -> Tensor:
-        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=on_gpu):
+        with torch.autocast(DEVICE.type, learner.half, enabled=learner.half is not None):
             logits = plain(views.to(DEVICE, non_blocking=True))
         loss = F.binary_cross_entropy_with_logits(logits.float(), is_cancer.to(DEVICE).float())
         optimiser.zero_grad()

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
     from engine.tables import Column, Problem
 
-UNREADABLE_ROW = "her row in the clinical table is faulty, or its patient ID has lost its leading zeros"
+UNREADABLE_ROW = (
+    "her row in the clinical table is faulty, or its patient ID is spelt with other zeros or letter case"
+)
 
 
 class Race(StrEnum):
@@ -112,40 +114,40 @@ def clinical_columns() -> dict[str, "Column"]:
 class ClinicalTable:
     """Rows are matched by patient ID and accession number. A row with no accession number is her history."""
 
-    rows: "pd.DataFrame"  # good and bad alike, sorted and indexed by patient ID in capitals
+    rows: "pd.DataFrame"  # good and bad alike, sorted and indexed by the plain patient ID
     problems: tuple["Problem", ...]
 
     @classmethod
     def read(cls, path: Path) -> "ClinicalTable":
         import pandas as pd
 
-        from engine.tables import Problem, read_table
+        from engine.tables import Problem, plain_ids, read_table
 
         table = read_table(path, clinical_columns())
         rows = pd.concat([table.rows.assign(unreadable=False), table.bad_rows.assign(unreadable=True)])
         for side in Side:
             rows[f"birads_{side}"] = rows[f"birads_{side}"].fillna(rows["birads"])
-        rows = rows.assign(patient_id=rows["patient_id"].astype("str").str.upper()).drop_duplicates()
+        rows = rows.assign(accession_number=plain_ids(rows["accession_number"])).drop_duplicates()
         problems = list(table.problems)
         for message, faulty in _contradictions(rows).items():
             lines = rows.index[faulty.fillna(False)]
             problems += [Problem(line, message) for line in lines]
             rows.loc[lines, "unreadable"] = True
-        by_patient = rows.dropna(subset="patient_id").set_index("patient_id").sort_index()
-        return cls(by_patient, tuple(sorted(problems)))
+        rows = rows.dropna(subset="patient_id")
+        return cls(rows.set_axis(plain_ids(rows["patient_id"])).sort_index(), tuple(sorted(problems)))
 
     def row_for(
         self, patient_id: str, accession_number: str, exam_date: date | None = None
     ) -> ClinicalRow | None:
         """Her row for this exam, with its gaps filled from her history; None when the table lacks her."""
-        exact = self._rows_of(patient_id.upper())
-        hers = exact or self._rows_of(cells.plain_id(patient_id))
-        if not hers:
+        plain, accession_number = cells.plain_id(patient_id), cells.plain_id(accession_number)
+        found = self.rows.loc[plain:plain]
+        alike = [_known(row) for row in found.astype(object).where(found.notna(), None).to_dict("records")]
+        if not alike:
             return None
+        hers, in_doubt = _hers_and_doubt(alike, patient_id, accession_number)
         history = [row for row in hers if not row.keys() & {"accession_number", "exam_date"}]
         this_exam = [row for row in hers if _is_of_exam(row, accession_number, exam_date)]
-        # Without its zeros an ID may be another woman's, unless a row also names this exam.
-        in_doubt = not exact and all(row in history for row in this_exam)
         # A faulty row of another exam may be the one that holds her cancer.
         if in_doubt or any(row["unreadable"] for row in hers):
             implant = any(row.get("implant") for row in history + this_exam)
@@ -158,9 +160,15 @@ class ClinicalTable:
             known |= row
         return _typed(known)
 
-    def _rows_of(self, patient_id: str) -> list[dict]:
-        found = self.rows.loc[patient_id:patient_id]
-        return [_known(row) for row in found.astype(object).where(found.notna(), None).to_dict("records")]
+
+def _hers_and_doubt(alike: list[dict], patient_id: str, accession_number: str) -> tuple[list[dict], bool]:
+    """Of rows whose IDs differ only in case or leading zeros: hers, and whether the others leave a doubt."""
+    spellings = {row["patient_id"] for row in alike}
+    own = {patient_id} & spellings or {each for each in spellings if each.upper() == patient_id.upper()}
+    own |= {row["patient_id"] for row in alike if row.get("accession_number") == accession_number}
+    others = [_typed(row) for row in alike if row["patient_id"] not in own]
+    in_doubt = len(own) != 1 or any(row.has_had_cancer or row.unreadable for row in others)
+    return [row for row in alike if row["patient_id"] in own], in_doubt
 
 
 def _typed(row: dict) -> ClinicalRow:
@@ -173,13 +181,12 @@ def _known(row: dict) -> dict:
 
 def _is_of_exam(row: dict, accession_number: str, exam_date: date | None) -> bool:
     if "accession_number" in row:
-        return cells.plain_id(row["accession_number"]) == cells.plain_id(accession_number)
+        return row["accession_number"] == accession_number
     return row["exam_date"].date() == exam_date if "exam_date" in row else not accession_number
 
 
 def _contradictions(rows: "pd.DataFrame") -> dict[str, "pd.Series"]:
-    accession = rows["accession_number"].map(cells.plain_id, na_action="ignore")
-    exams = rows.assign(accession_number=accession, exam_date=rows["exam_date"].where(accession.isna()))
+    exams = rows.assign(exam_date=rows["exam_date"].where(rows["accession_number"].isna()))
     first_birth = rows["first_birth_age_years"]
     return {
         "another row says something else of the same woman and exam": exams.duplicated(

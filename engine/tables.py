@@ -14,7 +14,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from engine.cells import Ambiguous, CellType, keyword
+from engine.cells import Ambiguous, CellType, keyword, plain_id
 from engine.errors import InputError
 
 HEADER_WITHIN_LINES = 50
@@ -71,6 +71,10 @@ def read_table(path: Path, columns: Mapping[str, Column]) -> Table:
             ) from None
     bad = frame.index.isin([problem.line for problem in problems])
     return Table(frame[~bad], frame[bad], tuple(sorted(problems)), frozenset(places))
+
+
+def plain_ids(identifiers: pd.Series) -> pd.Series:
+    return identifiers.map(plain_id, na_action="ignore").astype("str")
 
 
 def problems_in(faults: Mapping[str, pd.Series]) -> list[Problem]:

@@ -9,6 +9,7 @@ from node.jobs import Manifest, Outcome, digest
 from node.ledger import Ledger, Result, State, StudyRecord, progress
 from node.logs import log
 from node.peers import Destination
+from node.retention import lost_images
 
 
 def conclude(
@@ -30,7 +31,7 @@ def conclude(
     seen = {"inputs": "" if manifest.give_up else manifest.inputs, "clinical": digest(manifest.clinical)}
     earlier = ledger.result(study.id)
     unrelated = assessment.modality is None and not manifest.give_up
-    if unrelated and earlier:
+    if unrelated and earlier and lost_images(ledger, study, since=earlier.created_at):
         progress.keep_result(ledger, study, "what arrived later is no mammogram or breast MRI")
     elif unrelated:
         progress.close(ledger, study, State.IGNORED, NOT_A_BREAST_STUDY)

@@ -45,8 +45,12 @@ def drop_images(ledger: Ledger, spool: Spool, study: StudyRecord, why: str) -> b
 
 def is_intact(ledger: Ledger, study: StudyRecord) -> bool:
     """The spool has images of it, and none was deleted. `in_spool` holds also for one late object."""
-    was_deleted = any(event.event == _DELETED for event in ledger.timeline(study.id))
-    return not was_deleted and any(stored.has_pixels for stored in ledger.objects(study.id))
+    has_images = any(stored.has_pixels for stored in ledger.objects(study.id))
+    return has_images and not lost_images(ledger, study)
+
+
+def lost_images(ledger: Ledger, study: StudyRecord, since: float = 0) -> bool:
+    return any(event.event == _DELETED and event.at >= since for event in ledger.timeline(study.id))
 
 
 def erase(ledger: Ledger, spool: Spool, patient_id: str) -> int:

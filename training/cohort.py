@@ -11,7 +11,7 @@ import pandas as pd
 from engine import cells
 from engine.clinical import clinical_columns
 from engine.errors import InputError
-from engine.tables import Column, Problem, Table, problems_in, read_table
+from engine.tables import Column, Problem, Table, plain_ids, problems_in, read_table
 
 DAYS_PER_YEAR = 365.25
 AGE_RANGE_YEARS = (15, 110)
@@ -97,8 +97,8 @@ def with_woman_and_weight(table: Table) -> pd.DataFrame:
     return rows.assign(woman=woman_of(rows), weight=rows["weight"] if "weight" in table.present else 1.0)
 
 
-def woman_of(rows: pd.DataFrame, column: str = "patient_id") -> pd.Series:
-    return rows[column].map(cells.plain_id, na_action="ignore").astype("str")
+def woman_of(rows: pd.DataFrame) -> pd.Series:
+    return plain_ids(rows["patient_id"])
 
 
 def without_faults(

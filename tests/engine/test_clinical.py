@@ -17,14 +17,14 @@ def table_of(tmp_path):
 def test_a_row_needs_both_her_id_and_the_accession_number(table_of):
     table = table_of("patient_id,accession_number,birads", "007,A1,2", "7,A2,4a")
     assert table.row_for("007", "A1") == ClinicalRow(birads_left=2, birads_right=2)
-    assert table.row_for("007", "A2") == ClinicalRow()
+    assert table.row_for("007", "A3") == ClinicalRow()
     assert table.row_for("70", "A1") is None
     assert table.row_for("", "A1") is None
 
 
 def test_a_table_that_lost_its_zeros_or_its_case_gives_the_same_row(table_of):
     header = "patient_id,accession_number,earlier_cancer,birads"
-    clean, saved = table_of(header, "007X,,yes,", "007X,0A1,,2"), table_of(header, "7x,,yes,", "7X,a1,,2")
+    clean, saved = table_of(header, "007X,,yes,", "007X,0A1,,2"), table_of(header, "7x,,yes,", "7x,a1,,2")
     expected = ClinicalRow(earlier_cancer=True, birads_left=2, birads_right=2)
     assert clean.row_for("007X", "0A1") == saved.row_for("007X", "0A1") == expected
 
@@ -37,8 +37,28 @@ def test_an_id_without_its_zeros_is_in_doubt_unless_a_row_names_the_exam(table_o
     assert table.row_for("008", accession_number) is None
 
 
-def test_two_spellings_of_one_accession_number_must_agree(table_of):
-    assert table_of("patient_id,accession_number,birads", "1,01,2", "1,1,4").row_for("1", "01").unreadable
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (["7a,,2024-03-01,no,,"], ClinicalRow(unreadable=True)),  # another woman may be seen that day
+        (["7a,,,,yes,"], ClinicalRow(unreadable=True)),  # and have an implant
+        (["7a,,,yes,,", "007a,A1,,no,,"], ClinicalRow(unreadable=True)),
+        (["7a,A1,,,,2", "007a,A1,,,,4"], ClinicalRow(unreadable=True)),
+        (["007a,,,yes,,", "007A,,2024-03-01,no,,"], ClinicalRow(earlier_cancer=True)),
+        (["007A,,,yes,,"], ClinicalRow(earlier_cancer=True)),
+        (["00007a,A1,,yes,,"], ClinicalRow(earlier_cancer=True)),
+        (["7a,,,no,yes,", "007a,,,no,,"], ClinicalRow(earlier_cancer=False)),
+    ],
+)
+def test_rows_under_another_spelling_of_her_id_never_give_a_guess(table_of, rows, expected):
+    table = table_of("patient_id,accession_number,exam_date,earlier_cancer,implant,birads", *rows)
+    assert table.row_for("007a", "A1", date(2024, 3, 1)) == expected
+
+
+@pytest.mark.parametrize(("second", "unreadable"), [("1,1,4", True), ("1,1,2", False)])
+def test_two_spellings_of_one_accession_number_must_agree(table_of, second, unreadable):
+    table = table_of("patient_id,accession_number,birads", "1,01,2", second)
+    assert table.row_for("1", "01").unreadable == unreadable
 
 
 def test_her_history_fills_every_exam_but_carries_no_reading(table_of):

@@ -127,6 +127,17 @@ def test_a_late_note_leaves_a_refusal_whose_images_were_deleted_as_it_is(node, p
     assert (len(pacs.attempts), node.study.state, node.study.reason) == (1, State.NOT_ASSESSED, reason)
 
 
+def test_an_unsent_report_is_dropped_when_the_study_is_corrected_to_no_breast_study(node, pacs):
+    views = mammogram()
+    node.receive(views)
+    node.assess(after_s=61)
+    for view in views:
+        view.PatientID, view.Modality, view.SOPClassUID = "OTHER", "OT", uid.SecondaryCaptureImageStorage
+        view.BodyPartExamined = "HAND"
+    again(node, views)
+    assert (pacs.attempts, node.study.state) == ([], State.IGNORED)
+
+
 def test_a_study_sent_again_after_its_images_were_deleted_sends_nothing_new(node, pacs, views):
     node.expire(after_days=15)
     again(node, views)

@@ -10,8 +10,8 @@ import pandas as pd
 from engine import cells
 from engine.clinical import CATEGORY
 from engine.errors import InputError
-from engine.tables import Column, problems_in, read_table
-from training.cohort import COLUMNS, DAYS_PER_YEAR, Outcome, first_reason, woman_of
+from engine.tables import Column, plain_ids, problems_in, read_table
+from training.cohort import COLUMNS, DAYS_PER_YEAR, Outcome, first_reason
 from training.evaluation.request import Request, standard_name
 from training.evaluation.scored import ANY_CANCER, Origin, Scored, count_reasons, standard_rows
 
@@ -109,7 +109,7 @@ def _described(read: pd.DataFrame, stated: pd.Series, present: frozenset[str]) -
     return pd.DataFrame(
         {name: read[name] for name in ("age", "weight", "located", "density_category")}
         | {
-            "woman": woman_of(read, "woman") if "woman" in present else read.index,
+            "woman": plain_ids(read["woman"]) if "woman" in present else read.index,
             "outcome": outcome.mask(unsorted, by_time),
             "years": years,
             "source": read["device"],

@@ -1,5 +1,6 @@
 """Which phases are taken from a study, however it is stored, and why some studies are refused."""
 
+import copy
 import csv
 import lzma
 from dataclasses import replace
@@ -108,13 +109,23 @@ def test_of_a_dixon_sequence_the_water_images_are_used(exam, take_in):
     np.testing.assert_array_equal(take_in(fat + water).volumes, exam.phases)
 
 
+def with_each_frame_twice(exam, second_type):
+    [image], kind = exam.datasets(layout=Layout.ENHANCED), Dataset()
+    image.PixelData += (image.pixel_array // 3).tobytes()
+    kind.FrameType = [second_type, "PRIMARY", "T1", "NONE"]
+    seconds = copy.deepcopy(list(image.PerFrameFunctionalGroupsSequence))
+    image.PerFrameFunctionalGroupsSequence.extend(changed(seconds, MRImageFrameTypeSequence=[kind]))
+    image.NumberOfFrames *= 2
+    return [image]
+
+
 def test_frames_of_one_object_that_share_place_and_time_are_no_copies(exam, refusal):
     """They are Dixon parts without a label, and the last of them may be the fat image."""
-    [image] = exam.datasets(layout=Layout.ENHANCED)
-    image.PixelData += (image.pixel_array // 3).tobytes()
-    image.PerFrameFunctionalGroupsSequence = [*image.PerFrameFunctionalGroupsSequence] * 2
-    image.NumberOfFrames *= 2
-    assert "several images for each slice and time" in refusal([image]).message
+    assert "several images for each slice" in refusal(with_each_frame_twice(exam, "ORIGINAL")).message
+
+
+def test_derived_frames_give_way_to_the_original_ones_beside_them(exam, take_in):
+    np.testing.assert_array_equal(take_in(with_each_frame_twice(exam, "DERIVED")).volumes, exam.phases)
 
 
 def test_an_enhanced_object_sent_twice_counts_once(exam, take_in):
