@@ -12,6 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.memory import cost_of
 from benchmarks.timing import Row, alternate
+from tests.system.programs import breastrisk
 from training.evaluation.auc import delong
 
 EXAMS = 1_000_000
@@ -41,7 +42,7 @@ def whole_command(exams: pd.DataFrame) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         exams.to_csv(table := Path(folder, "scores.csv"), index=False)
         columns = ["--score", "score", "--score", "other", "--outcome", "cancer", "--consecutive"]
-        cost = cost_of([sys.executable, "-m", "node", "evaluate", table, "--out", folder, *columns])
+        cost = cost_of(breastrisk("evaluate", table, "--out", folder, *columns))
     used = f"{cost.peak_mb / 1000:.2f} GB of {LIMIT_GB}, {cost.cpu_s:.0f} CPU-s"
     if cost.peak_mb > 1000 * LIMIT_GB:
         raise RuntimeError(f"evaluate used {used}.")

@@ -6,7 +6,7 @@ the script, and its times mean nothing.
 
 import argparse
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -24,6 +24,7 @@ SIZES = {"cuda": ((1194, 938), (112, 509, 509)), "cpu": ((150, 118), (24, 45, 45
 MAMMOGRAM_S, MRI_S = 0.05, 1.0  # the most that each may take on an H100
 ROUNDS = 7
 BASELINE, PLAIN, ALLOWED = "plain PyTorch with autocast", "plain PyTorch, no TF32", "the time allowed"
+type Aim = tuple[str, str, float]  # our contender, its baseline, and the least speed-up
 
 
 def random_network(seed: int, views: Tensor) -> TextureNetwork:
@@ -72,20 +73,10 @@ def texture_rows(device: torch.device) -> list[Row]:
         BASELINE: _tuned(plain, device),
         PLAIN: _tuned(plain, device, False),
     }
-    seconds = _timed({name: map(run, exams).__next__ for name, run in ensembles.items()}, device)
-    seconds[ALLOWED] = MAMMOGRAM_S
-    work = f"texture ensemble, four views of {shape[0]}×{shape[1]}"
+    contenders = {name: map(run, exams).__next__ for name, run in ensembles.items()}
     aims = [("half", BASELINE, 2), ("half", PLAIN, 10), ("half", ALLOWED, 1), ("fp32", ALLOWED, 1)]
-    return [
-        Row(
-            work=f"{work}, {ours}",
-            baseline=other,
-            ours_s=seconds[ours],
-            baseline_s=seconds[other],
-            target=aim,
-        )
-        for ours, other, aim in aims
-    ]
+    work = f"texture ensemble, four views of {shape[0]}×{shape[1]}"
+    return _rows(work, contenders, aims, device, MAMMOGRAM_S)
 
 
 def unet_rows(device: torch.device) -> list[Row]:
@@ -94,15 +85,11 @@ def unet_rows(device: torch.device) -> list[Row]:
     streaming = StreamingUNet(network)
     channels, masks = torch.randn(3, *shape).numpy(), unet.breasts(shape)
     contenders = {
-        "ours": lambda: [streaming.logits(channels, mask) for mask in masks],
+        "fp32": lambda: [streaming.logits(channels, mask) for mask in masks],
         BASELINE: _tuned(lambda: unet.in_slabs(network, channels), device),
     }
-    seconds = _timed(contenders, device) | {ALLOWED: MRI_S}
-    work = f"U-Net over {'×'.join(map(str, shape))} voxels, fp32"
-    return [
-        Row(work=work, baseline=other, ours_s=seconds["ours"], baseline_s=seconds[other], target=aim)
-        for other, aim in ((BASELINE, 2), (ALLOWED, 1))
-    ]
+    aims = [("fp32", BASELINE, 2), ("fp32", ALLOWED, 1)]
+    return _rows(f"U-Net over {'×'.join(map(str, shape))} voxels", contenders, aims, device, MRI_S)
 
 
 def _tuned(plain: Callable, device: torch.device, autocast: bool = True) -> Callable:
@@ -111,9 +98,20 @@ def _tuned(plain: Callable, device: torch.device, autocast: bool = True) -> Call
     return searching(torch.autocast(device.type, enabled=autocast and device.type == "cuda")(plain))
 
 
-def _timed(contenders: Mapping[str, Callable], device: torch.device) -> dict[str, float]:
+def _rows(work: str, contenders: dict, aims: list[Aim], device: torch.device, budget_s: float) -> list[Row]:
     alternate(contenders, rounds=1)
-    return alternate(contenders, rounds=ROUNDS if device.type == "cuda" else 1)
+    seconds = alternate(contenders, rounds=ROUNDS if device.type == "cuda" else 1) | {ALLOWED: budget_s}
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+    return [
+        Row(
+            work=f"{work}, {ours}, {name}",
+            baseline=other,
+            ours_s=seconds[ours],
+            baseline_s=seconds[other],
+            target=target,
+        )
+        for ours, other, target in aims
+    ]
 
 
 def rows(device: str = "cuda") -> list[Row]:

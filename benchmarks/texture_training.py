@@ -4,6 +4,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 from unittest.mock import patch
@@ -131,17 +132,20 @@ def timed_rows(folder: Path, loader: Loader, plan: pd.DataFrame) -> list[Row]:
             baseline: lambda: through(theirs, from_files[views]),
         }
         seconds = alternate(contenders, rounds=5)
-        work = f"{work}, {views} views"
+        work = f"{work} on {DEVICE.type}, {views} views"
         return Row(
             work=work, baseline=baseline, ours_s=seconds["ours"], baseline_s=seconds[baseline], target=2
         )
 
-    return [
-        row(
-            "texture training", "plain DataLoader and plain PyTorch", learner.step, plain_step, TRAINED_VIEWS
-        ),
-        row("loading and augmenting alone", "plain DataLoader", no_step, no_step, LOADED_VIEWS),
-    ]
+    training = row(
+        "texture training", "plain DataLoader and plain PyTorch", learner.step, plain_step, TRAINED_VIEWS
+    )
+    loading = row("loading and augmenting alone", "plain DataLoader", no_step, no_step, LOADED_VIEWS)
+    steps_s = training.ours_s * LOADED_VIEWS / TRAINED_VIEWS
+    share = replace(
+        loading, baseline="our whole training steps, scaled to as many", baseline_s=steps_s, target=10
+    )
+    return [training, loading, share]
 
 
 def rows() -> list[Row]:

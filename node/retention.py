@@ -45,8 +45,7 @@ def drop_images(ledger: Ledger, spool: Spool, study: StudyRecord, why: str) -> b
 
 def is_intact(ledger: Ledger, study: StudyRecord) -> bool:
     """The spool has images of it, and none was deleted. `in_spool` holds also for one late object."""
-    has_images = any(stored.has_pixels for stored in ledger.objects(study.id))
-    return has_images and not lost_images(ledger, study)
+    return not lost_images(ledger, study) and any(stored.has_pixels for stored in ledger.objects(study.id))
 
 
 def lost_images(ledger: Ledger, study: StudyRecord, since: float = 0) -> bool:

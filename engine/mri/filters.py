@@ -5,6 +5,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from engine.mri.findings import Grid
+from engine.mri.grids import as_image
 
 
 def smoothed(volume: np.ndarray, grid: Grid, sigma_mm: float) -> np.ndarray:
@@ -23,8 +24,7 @@ def eroded(volume: np.ndarray, voxels: int = 1) -> np.ndarray:
 
 def distance_mm(mask: np.ndarray, grid: Grid) -> np.ndarray:
     """From each voxel to the nearest one of a mask, which must not be empty."""
-    image = sitk.GetImageFromArray(mask.view(np.uint8))
-    image.SetSpacing(grid.spacing_mm[::-1].tolist())
+    image = as_image(mask.view(np.uint8), grid.affine)
     signed = sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True)
     return np.where(mask, 0, sitk.GetArrayViewFromImage(signed))
 

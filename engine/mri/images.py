@@ -113,7 +113,7 @@ def read_image(frame: Frame, header: Dataset) -> Image | None:
             fat_setting=sequences.fat_setting(header),
         ),
         position_mm=position,
-        derived=(text(header, "FrameType") or text(header, "ImageType")).startswith("DERIVED"),
+        derived=sequences.frame_type(header).startswith("DERIVED"),
         rescale=(_first(header, "RescaleSlope") or 1.0, _first(header, "RescaleIntercept") or 0.0),
         series_number=_first(header, "SeriesNumber"),
         number=None if frame.number else _first(header, "InstanceNumber"),

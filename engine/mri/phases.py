@@ -120,11 +120,12 @@ def _phases_of_series(slices: Slices) -> list[Phase]:
         if all(clock(image) is not None for image in every)
     ] or [[{0.0: images[0]} for images in slices]]
     best = max(told_apart, key=lambda found: median_low(map(len, found)))
-    repeated = median_low(map(len, slices)) > median_low(map(len, best))
-    if repeated and (median_low(map(len, best)) == 1 or any(image.acquired_s is None for image in every)):
+    phases = median_low(map(len, best))
+    repeated = median_low(map(len, slices)) > phases
+    if repeated and (phases == 1 or any(image.acquired_s is None for image in every)):
         raise Refusal(Reason.PHASE_ORDER_UNKNOWN, ORDER_UNKNOWN)
     in_one_object = [max(Counter(image.frame.instance for image in images).values()) for images in slices]
-    if median_low(in_one_object) > median_low(map(len, best)):
+    if median_low(in_one_object) > phases:
         raise Refusal(Reason.PHASE_ORDER_UNKNOWN, _UNLABELLED_PARTS)
     return _threaded(best)
 

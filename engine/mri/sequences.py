@@ -50,11 +50,15 @@ def is_mr_image(header: Dataset) -> bool:
     return text(header, "SOPClassUID") in _MR_IMAGES
 
 
+def frame_type(header: Dataset) -> str:
+    return text(header, "FrameType") or text(header, "ImageType")
+
+
 def why_unused(header: Dataset) -> str | None:
     """Why this image or frame cannot be a phase of a dynamic T1 series; None when it can."""
     if not is_mr_image(header) or numbers(header, "SamplesPerPixel") not in ((), (1,)):
         return "not an MR image"
-    kind = text(header, "FrameType") or text(header, "ImageType")
+    kind = frame_type(header)
     if {"P", "PHASE", "REAL", "IMAGINARY"} & {*kind.split("\\"), text(header, "ComplexImageComponent")}:
         return "not a magnitude image"
     if reason := why_described_as_unused(f"{kind}\\ {text(header, 'SeriesDescription')}"):

@@ -18,6 +18,8 @@ def test_a_row_needs_both_her_id_and_the_accession_number(table_of):
     table = table_of("patient_id,accession_number,birads", "007,A1,2", "7,A2,4a")
     assert table.row_for("007", "A1") == ClinicalRow(birads_left=2, birads_right=2)
     assert table.row_for("007", "A3") == ClinicalRow()
+    assert table.row_for("007", "A2") == table.row_for("7", "A1") == ClinicalRow(unreadable=True)
+    assert table.row_for("07", "A1") == ClinicalRow(birads_left=2, birads_right=2)
     assert table.row_for("70", "A1") is None
     assert table.row_for("", "A1") is None
 
